@@ -1,0 +1,3 @@
+from susan.cli import main
+
+main()

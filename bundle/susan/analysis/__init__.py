@@ -1,0 +1,1 @@
+"""Metrics, clean-up and verdicts: arrays in, numbers out."""

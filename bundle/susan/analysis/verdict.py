@@ -1,0 +1,76 @@
+"""Reasons to doubt a mask or a training run, found without any label of the target contrast."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from susan.analysis.anatomy import Structure, measure
+
+VOLUME_MARGIN = 2.0  # fields of view and people differ: only half the least or twice the most seen is a doubt
+MIN_CERTAINTY = 0.75
+MAX_REMOVED = 0.1  # of the mask; clean-up that takes more may have taken anatomy
+NEGATIVE = -0.2  # correlation of x and F(x)
+MIN_AGREEMENT = 0.5
+MIN_CONTRAST = 0.2  # of F(x), in standard deviations of x
+SHARE_MARGIN = 4.0  # a label's share of the target slices against its share of the source slices
+
+
+class Expected(TypedDict):
+    """What the labelled scans show of one structure."""
+
+    least_ml: float
+    most_ml: float
+    pieces: int
+
+
+def expectation(seen: Sequence[Structure]) -> Expected:
+    volumes = [structure.volume_ml for structure in seen]
+    pieces = int(np.percentile([structure.pieces for structure in seen], 90, method="higher"))
+    return Expected(least_ml=round(min(volumes), 3), most_ml=round(max(volumes), 3), pieces=max(pieces, 1))
+
+
+def anatomy_doubts(
+    mask: np.ndarray, spacing: np.ndarray, names: Sequence[str], expected: Sequence[Expected]
+) -> list[str]:
+    doubts = []
+    for label, name in enumerate(names, 1):
+        found = measure(mask, spacing, label)
+        if not found.pieces:
+            doubts.append(f"no {name} found")
+        elif expected:
+            usual = expected[label - 1]
+            if not usual["least_ml"] / VOLUME_MARGIN <= found.volume_ml <= usual["most_ml"] * VOLUME_MARGIN:
+                span = f"{usual['least_ml']:.3g} to {usual['most_ml']:.3g} ml"
+                doubts.append(f"{name} is {found.volume_ml:.3g} ml, against {span} in the labelled scans")
+            if found.pieces > usual["pieces"]:
+                doubts.append(f"{name} is in {found.pieces} pieces, not {usual['pieces']} (both sides in one scan?)")
+    return doubts
+
+
+def certainty_doubts(probabilities: np.ndarray, names: Sequence[str]) -> list[str]:
+    """Certainty is the Dice that the network itself expects of a label, given its probabilities (class first)."""
+    mask = probabilities.argmax(0)
+    unsure = []
+    for label, name in enumerate(names, 1):
+        chosen, probability = mask == label, probabilities[label]
+        if chosen.any() and 2 * probability[chosen].sum() < MIN_CERTAINTY * (chosen.sum() + probability.sum()):
+            unsure.append(name)
+    return [f"the network is unsure of {', '.join(unsure)}"] if unsure else []
+
+
+def collapse_doubts(signs: Mapping[str, float], names: Sequence[str]) -> list[str]:
+    """`signs` are a validation's figures; see docs/training.md."""
+    reasons = []
+    if signs.get("correlation", 1) < NEGATIVE and signs["agreement"] < MIN_AGREEMENT:
+        reasons.append(
+            f"translations are a photographic negative (correlation {signs['correlation']:.2f}), "
+            f"and B's target masks disagree with F's (Dice {signs['agreement']:.2f})"
+        )
+    if signs.get("contrast", 1) < MIN_CONTRAST:
+        reasons.append("translations are almost blank")
+    for name in names:
+        ratio = signs.get(f"share {name}", 1)
+        if not 1 / SHARE_MARGIN <= ratio <= SHARE_MARGIN:
+            reasons.append(f"{name} covers {ratio:.2f} times as much of the masks as of the labels")
+    return [f"training collapsed or ended too early: {'; '.join(reasons)}"] if reasons else []

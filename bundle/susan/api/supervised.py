@@ -1,0 +1,42 @@
+"""susan supervised"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from susan.io.outcome import Outcome
+
+
+def supervised(
+    labelled: Path | str,
+    run: Path | str,
+    *,
+    recipe: str = "paper",
+    labels: str | Sequence[str] | None = None,
+    label_map: str | None = None,
+    max_steps: int | None = None,
+    max_minutes: float | None = None,
+    seed: int | None = None,
+    series: str | None = None,
+    echo: int | None = None,
+    device: str | None = None,
+) -> Outcome:
+    """Train the paper's U-Net, without translation, on labelled scans.
+
+    Args:
+        labelled: Labelled scans, in images/ and labels/ and paired by name.
+        run: The folder for the model. The same command again resumes.
+        recipe: paper, or default for the smaller network and augmentation of `susan train`.
+        labels: Names of labels 1 to N, as in myo,lv,rv. The default is the knee's four.
+        label_map: Renumbers stored labels, as in 25:0,8:1.
+        max_steps: Fit the run to this many steps.
+        max_minutes: Fit the run to this time, counted across resumes.
+        seed: Of the initial weights, the order of slices and the augmentation.
+        series: Only series with this number, plane, or text in their description.
+        echo: Which volume to take where a scan holds several, from 1.
+        device: cpu, cuda or cuda:N. The default is CUDA where present.
+    """
+    from susan.engines.workflows import Workflow, recipe_configs
+
+    data = {"source_dir": labelled, "labels": labels, "label_map": label_map, "series": series, "echo": echo}
+    limits = {"max_steps": max_steps, "max_minutes": max_minutes, "seed": seed}
+    return Workflow(recipe_configs(recipe, "supervised"), output_dir=run, device=device, **data, **limits).execute()

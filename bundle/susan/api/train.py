@@ -1,0 +1,55 @@
+"""susan train"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from susan.io.outcome import Outcome
+
+
+def train(
+    source: Path | str,
+    target: Path | str,
+    run: Path | str,
+    *,
+    recipe: str = "default",
+    labels: str | Sequence[str] | None = None,
+    label_map: str | None = None,
+    max_steps: int | None = None,
+    max_minutes: float | None = None,
+    seed: int | None = None,
+    series: str | None = None,
+    echo: int | None = None,
+    device: str | None = None,
+) -> Outcome:
+    """Learn to segment a contrast that has no labels, from one that has.
+
+    Args:
+        source: Labelled scans, in images/ and labels/ and paired by name.
+        target: Unlabelled scans of the contrast to segment.
+        run: The folder for the model. The same command again resumes.
+        recipe: default, paper, or other overlays from docs/training.md, separated by commas.
+        labels: Names of labels 1 to N, as in myo,lv,rv. The default is the knee's four.
+        label_map: Renumbers stored labels, as in 25:0,8:1.
+        max_steps: Fit the run to this many steps.
+        max_minutes: Fit the run to this time, counted across resumes.
+        seed: Of the initial weights, the order of slices and the augmentation.
+        series: Only target series with this number, plane, or text in their description.
+        echo: Which volume to take where a scan holds several, from 1.
+        device: cpu, cuda or cuda:N. The default is CUDA where present.
+    """
+    from susan.engines.workflows import Workflow, recipe_configs
+
+    return Workflow(
+        recipe_configs(recipe),
+        source_dir=source,
+        target_dir=target,
+        output_dir=run,
+        labels=labels,
+        label_map=label_map,
+        max_steps=max_steps,
+        max_minutes=max_minutes,
+        seed=seed,
+        series=series,
+        echo=echo,
+        device=device,
+    ).execute()

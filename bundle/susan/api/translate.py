@@ -1,0 +1,38 @@
+"""susan translate"""
+
+from pathlib import Path
+
+from susan.errors import UsageError
+from susan.io.outcome import Outcome
+
+COMES_FROM = {"target": "source", "source": "target"}
+
+
+def translate(
+    input: Path | str,
+    output: Path | str,
+    *,
+    model: Path | str | None = None,
+    to: str = "target",
+    series: str | None = None,
+    echo: int | None = None,
+    device: str | None = None,
+) -> Outcome:
+    """Redraw scans in the other contrast of a run. Not for diagnosis.
+
+    Args:
+        input: A scan, a folder tree of scans, or a case list from `inspect`.
+        output: The folder for the synthetic images, results.csv and report.html.
+        model: The folder of a training run.
+        to: The contrast to draw, target (network F) or source (network B).
+        series: Only series with this number, plane, or text in their description.
+        echo: Which volume to take where a scan holds several, from 1.
+        device: cpu, cuda or cuda:N. The default is CUDA where present.
+    """
+    if to not in COMES_FROM:
+        raise UsageError(f"--to is target or source; got {to!r}")
+    from susan.engines.workflows import Workflow, model_config
+
+    files = [model_config(model, name) for name in ("inference.json", "translate.json")]
+    options = {"series": series, "echo": echo, "contrast": COMES_FROM[to], "device": device}
+    return Workflow(files, dataset_dir=input, output_dir=output, **options).execute()

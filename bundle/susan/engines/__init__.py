@@ -1,0 +1,55 @@
+"""The components that the configs name. Run folders store these names, so none is ever removed."""
+
+from susan.engines.batches import SliceBatches
+from susan.engines.cohort import Cohort
+from susan.engines.evaluator import CaseEvaluator
+from susan.engines.handlers import Checkpoints, Progress, TensorBoardScalars
+from susan.engines.inferers import SliceSegmenter, SliceTranslator
+from susan.engines.inputs import chosen_scans, labelled_scans
+from susan.engines.losses import LeastSquaresGanLoss, LogGanLoss, SegmentationLoss
+from susan.engines.method import SelfTraining, Susan, Translation
+from susan.engines.model import TrainedModel
+from susan.engines.plan import expected_anatomy, planned_patch, planned_pixel_mm
+from susan.engines.run_folder import RunFolder
+from susan.engines.running import bundle_root, launch
+from susan.engines.schedule import Schedule
+from susan.engines.scoring import EvaluationJob
+from susan.engines.slices import Slices
+from susan.engines.trainer import SusanTrainer
+from susan.engines.training import TrainingJob
+from susan.engines.validation import Validation
+from susan.io.labels import label_names, parse_label_map
+
+__all__ = [
+    "CaseEvaluator",
+    "Checkpoints",
+    "Cohort",
+    "EvaluationJob",
+    "LeastSquaresGanLoss",
+    "LogGanLoss",
+    "Progress",
+    "RunFolder",
+    "Schedule",
+    "SegmentationLoss",
+    "SelfTraining",
+    "SliceBatches",
+    "SliceSegmenter",
+    "SliceTranslator",
+    "Slices",
+    "Susan",
+    "SusanTrainer",
+    "TensorBoardScalars",
+    "TrainedModel",
+    "TrainingJob",
+    "Translation",
+    "Validation",
+    "bundle_root",
+    "chosen_scans",
+    "expected_anatomy",
+    "label_names",
+    "labelled_scans",
+    "launch",
+    "parse_label_map",
+    "planned_patch",
+    "planned_pixel_mm",
+]

@@ -1,0 +1,61 @@
+"""Batches of source and target slices. Batch n depends on the seed and n alone, which makes a resume exact."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from monai.transforms import Compose
+
+from susan.engines.losses import one_hot
+from susan.engines.slices import Slice
+from susan.errors import UsageError
+
+
+class SliceBatches(torch.utils.data.Dataset):
+    """An endless series of shuffled epochs; its length is one epoch's batches.
+
+    Args:
+        transform: Applied to each slice, and gives all one size.
+        slices: Neighbouring slices in each image.
+        empty_share: How many of the source slices without any label an epoch takes.
+    """
+
+    def __init__(
+        self,
+        source: Sequence[Slice],
+        target: Sequence[Slice],
+        transform: Compose,
+        batch_size: int,
+        seed: int,
+        slices: int = 1,
+        empty_share: float = 1.0,
+    ) -> None:
+        if type(batch_size) is not int or batch_size < 1:
+            raise UsageError(f"--batch_size is a whole number from 1; got {batch_size!r}")
+        self.transform, self.batch_size, self.seed, self.slices = transform, batch_size, seed, slices
+        self.labelled = [one for one in source if one.is_labelled]
+        self.empty = [one for one in source if not one.is_labelled]
+        self.target = target
+        self.epoch_slices = len(self.labelled) + math.ceil(empty_share * len(self.empty))
+
+    def __len__(self) -> int:
+        return math.ceil(self.epoch_slices / self.batch_size)
+
+    def __getitem__(self, step: int) -> dict[str, torch.Tensor]:
+        epoch, batch = divmod(step, len(self))
+        shuffle = np.random.default_rng([self.seed, 0, epoch])
+        empty = len(self.labelled) + shuffle.permutation(len(self.empty))[: self.epoch_slices - len(self.labelled)]
+        order = shuffle.permutation(np.concatenate([np.arange(len(self.labelled)), empty]))
+        picks = order.take(np.arange(self.batch_size) + batch * self.batch_size, mode="wrap")
+        pool = self.labelled + self.empty
+
+        random = np.random.default_rng([self.seed, 1, step])
+        self.transform.set_random_state(int(random.integers(2**31)))
+        source = [self.transform(pool[pick].sample(self.slices)) for pick in picks]
+        image, label = (torch.stack([sample[key] for sample in source]) for key in ("image", "label"))
+        target = image[:0]
+        if self.target:
+            picks = random.integers(len(self.target), size=self.batch_size)
+            target = torch.stack([self.transform(self.target[pick].sample(self.slices))["image"] for pick in picks])
+        return {"image": image, "label": one_hot(label), "target": target}

@@ -1,0 +1,119 @@
+"""The scans of a training run, all checked before the first step."""
+
+import hashlib
+import logging
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from susan.analysis.anatomy import Structure, measure, thickness_mm
+from susan.engines.inputs import chosen_scans, labelled_pairs
+from susan.errors import ScanError, UsageError
+from susan.io.case import Case
+from susan.io.geometry import Grid
+from susan.io.labels import read_labels
+from susan.io.read import read_scan
+from susan.io.volume import Volume
+from susan.transforms.simulation.phantom import write_cohort
+
+SIMULATED = "No folders were given, so this run is on simulated knees. Its model is of no use on real scans."
+SIMULATED_KNEES = 12  # of each contrast
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Member:
+    """One scan. `grid` is in slice order; `digest` covers its voxels, geometry and labels."""
+
+    image: Case
+    label: Case | None
+    grid: Grid
+    digest: str
+    structures: list[Structure] = field(default_factory=list)
+    thinnest_mm: float = np.inf
+
+    @property
+    def subject(self) -> str:
+        return self.image.subject or self.image.name
+
+
+class Cohort:
+    """Labelled `source` scans and unlabelled `target` scans. With no folder at all, both are simulated.
+
+    `series` chooses among the target scans, or among the source scans where there is no target.
+    """
+
+    def __init__(
+        self,
+        source_dir: Path | str | None,
+        target_dir: Path | str | None,
+        labels: Sequence[str],
+        needs_target: bool,
+        label_map: dict[int, int] | None = None,
+        series: object = None,
+        echo: int | None = None,
+    ) -> None:
+        self.labels, self.label_map = labels, label_map
+        self.simulated = source_dir is None and target_dir is None
+        if self.simulated:
+            logger.warning(SIMULATED)
+            self._folder = tempfile.TemporaryDirectory()
+            source_dir, target_dir = Path(self._folder.name, "source"), Path(self._folder.name, "target")
+            write_cohort(source_dir, "source", range(SIMULATED_KNEES))
+            write_cohort(target_dir, "target", range(100, 100 + SIMULATED_KNEES), labelled=False)
+        if source_dir is None or (target_dir is None and needs_target):
+            raise UsageError(f"--{'source' if source_dir is None else 'target'}_dir is missing")
+        pairs, self._faults = labelled_pairs(Path(source_dir), None if target_dir else series, echo)
+        scans = [] if target_dir is None else chosen_scans(target_dir, series, echo)
+        unlabelled = [(case, None) for case in scans if not case.skipped]
+        if target_dir is not None and not unlabelled:
+            self._faults.append(f"no scan to train on in {target_dir}")
+        self.source, self.target = self._check("source", pairs), self._check("target", unlabelled)
+        for index, name in enumerate(labels):
+            if self.source and not any(member.structures[index].pieces for member in self.source):
+                self._faults.append(f"label {index + 1} ({name}) is in no label map; name your labels with --labels")
+        if self._faults:
+            raise UsageError("\n  ".join(["the data cannot be trained on:", *self._faults]))
+        logger.info("Checked %d labelled and %d unlabelled scans.", len(self.source), len(self.target))
+
+    def _check(self, side: str, pairs: Sequence[tuple[Case, Case | None]]) -> list[Member]:
+        members = []
+        for image, label in tqdm(pairs, f"Checking {side}", unit="scan", leave=False, disable=None):
+            scan = labels = None
+            try:
+                scan = read_scan(image)
+            except ScanError as error:
+                self._faults.append(f"{side} {image.name}: {error}")
+            if label:
+                try:
+                    labels = self._read_labels(label, scan)
+                except ScanError as error:
+                    self._faults.append(f"{side} {label.name}: {error}")
+            if scan and (labels or not label):
+                members.append(self._member(image, label, scan, labels))
+        return members
+
+    def _read_labels(self, label: Case, scan: Volume | None) -> Volume:
+        labels = read_labels(label, len(self.labels), self.label_map)
+        if not labels.array.any():
+            raise ScanError("the label map is empty")
+        try:
+            return Volume(labels.on(scan.grid), scan.grid) if scan else labels
+        except ScanError as error:
+            raise ScanError(f"label map and image are {error}") from None
+
+    def _member(self, image: Case, label: Case | None, scan: Volume, labels: Volume | None) -> Member:
+        grid = scan.grid.reordered(scan.grid.slice_order())
+        digest = hashlib.sha256(scan.in_slice_order().tobytes() + repr(grid.spacing.round(3).tolist()).encode())
+        if labels is None:
+            return Member(image, label, grid, digest.hexdigest())
+        mask = labels.in_slice_order()
+        digest.update(mask.tobytes())
+        structures = [measure(mask, grid.spacing, value) for value in range(1, len(self.labels) + 1)]
+        present = [value for value, structure in enumerate(structures, 1) if structure.pieces]
+        thinnest = min(thickness_mm(mask == value, grid.spacing[1:]) for value in present)
+        return Member(image, label, grid, digest.hexdigest(), structures, thinnest)

@@ -1,0 +1,93 @@
+"""Run a network over a batch of cases."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import Dataset
+from monai.engines import Evaluator
+from monai.inferers import Inferer
+from tqdm import tqdm
+
+from susan import __version__
+from susan.engines import running
+from susan.engines.model import TrainedModel
+from susan.errors import UsageError
+from susan.io.atomic import locked
+from susan.io.batch import Batch, Product
+from susan.io.nifti import encode_nifti
+from susan.io.outcome import Outcome
+from susan.io.volume import Volume
+from susan.reports.batch import write_batch_report
+from susan.reports.pictures import comparison, overlay
+
+KINDS = {  # file name ending, and the text in the header
+    "mask": ("_seg.nii.gz", "SUSAN mask, for research use"),
+    "translation": ("_synthetic.nii.gz", "SUSAN synthetic image, not for diagnosis"),
+}
+logger = logging.getLogger(__name__)
+
+
+class CaseEvaluator(Evaluator):
+    """Writes a mask or a translation for each item of `dataset`, whose "image" is a case, then a table and a report.
+
+    MONAI's own evaluator stops at the first bad case, or silently drops the rest; this one gives it a row.
+    """
+
+    def __init__(
+        self,
+        device: torch.device | str,
+        dataset: Dataset,
+        model: TrainedModel,
+        inferer: Inferer,
+        postprocessing: Callable[[dict], dict],
+        output_dir: Path | str | None,
+        labels: Sequence[str],
+        model_doubts: Sequence[str] = (),
+        kind: str = "mask",
+    ) -> None:
+        super().__init__(device, range(len(dataset)), decollate=False)
+        self.dataset, self.model, self.inferer, self.postprocessing = dataset, model, inferer, postprocessing
+        self.output_dir, self.labels, self.model_doubts, self.kind = output_dir, labels, model_doubts, kind
+        self.settings = running.settings()
+        self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
+
+    def run(self, global_epoch: int = 1) -> Outcome:  # type: ignore[override]
+        if self.output_dir is None:
+            raise UsageError("--output_dir is missing")
+        folder = Path(self.output_dir)
+        shaping = {key: value for key, value in self.settings.items() if key not in running.JOB_IDS}
+        digest = hashlib.sha256(json.dumps([__version__, shaping], sort_keys=True).encode()).hexdigest()
+        self._batch = Batch(folder, KINDS[self.kind][0], self.model.digest[:16], digest)
+        with locked(folder):
+            with tqdm(total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
+                if len(self.dataset):
+                    super().run(global_epoch)
+            labels = self.labels if self.kind == "mask" else []
+            report = write_batch_report(folder, self._batch.finish(), labels, self.model.digest, self.settings)
+        return self._batch.outcome(report)
+
+    def predict(self, item: dict[str, Any]) -> Product:
+        data = self.dataset.transform(item)
+        data["pred"] = self.inferer(data["image"][None].to(self.state.device), self.model.network)[0].cpu()
+        data = self.postprocessing(data)
+        scan = data["scan"]
+        result = Volume(np.asarray(data["pred"][0]), scan.grid, scan.header)
+        picture = (overlay if self.kind == "mask" else comparison)(scan, result)
+        doubts = [*self.model_doubts, *data.get("doubts", [])]
+        return Product(encode_nifti(result, KINDS[self.kind][1]), scan.notes, doubts, picture)
+
+    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
+        item = self.dataset.data[batchdata]
+        row = self._batch.process(item["image"], partial(self.predict, item))
+        if row.status in ("failed", "check"):
+            self._bar.clear()
+            logger.warning("%s: %s: %s", row.status, row.case, row.notes)
+        self._bar.update()
+        return {"row": row}

@@ -1,0 +1,49 @@
+"""The cases that a config's folders stand for."""
+
+from pathlib import Path
+
+from susan.errors import UsageError
+from susan.io.case import Case
+from susan.io.pairing import is_label, pair, pair_key
+from susan.io.selection import choose_scans, find_cases
+
+
+def chosen_scans(
+    folder: Path | str | None, series: object = None, echo: int | None = None, output: Path | str | None = None
+) -> list[Case]:
+    """Every case in `folder`, with those that are not to be worked on marked as skipped."""
+    if folder is None:
+        raise UsageError("--dataset_dir is missing")
+    if output is not None and Path(output).resolve() == Path(folder).resolve():
+        raise UsageError(f"the output must be another folder than the input, {folder}, which is never changed")
+    cases = find_cases(Path(folder), None if output is None else Path(output))
+    return choose_scans(cases, series, echo)
+
+
+def labelled_pairs(
+    folder: Path, series: object = None, echo: int | None = None
+) -> tuple[list[tuple[Case, Case]], list[str]]:
+    """Images with their label maps, and what is wrong with the rest. nnU-Net's unlabelled imagesTs/ is left out."""
+    cases = find_cases(folder)
+    images = choose_scans([case for case in cases if not is_label(case.name)], series, echo)
+    labels = [case for case in cases if is_label(case.name) and not case.skipped]
+    if not images or not labels:
+        return [], [f"{folder} must hold images/ and labels/; found {len(images)} images and {len(labels)} label maps"]
+    left_out = {pair_key(case.name) for case in images if case.skipped}
+    pairing = pair([case for case in images if not case.skipped], labels)
+    faults = [f"{case.name} has no label map" for case in pairing.only_left if not case.name.startswith("imagesTs/")]
+    faults += [f"{case.name} has no image" for case in pairing.only_right if pair_key(case.name) not in left_out]
+    faults += [] if pairing.pairs or faults else [f"no image in {folder} is chosen"]
+    return pairing.pairs, faults + pairing.ambiguous
+
+
+def labelled_scans(
+    folder: Path | str | None, series: object = None, echo: int | None = None
+) -> list[tuple[Case, Case]]:
+    """As `labelled_pairs`, but any fault refuses the folder."""
+    if folder is None:
+        raise UsageError("--dataset_dir is missing")
+    pairs, faults = labelled_pairs(Path(folder), series, echo)
+    if faults:
+        raise UsageError("\n  ".join(["the data cannot be evaluated:", *faults]))
+    return pairs

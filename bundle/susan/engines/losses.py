@@ -1,0 +1,49 @@
+"""The losses that the method is built from."""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+class LogGanLoss:
+    """Equations 3 and 4 as printed. A discriminator's logit z stands for D = sigmoid(z)."""
+
+    def generator(self, synthetic: torch.Tensor) -> torch.Tensor:
+        """E log(1 - D(F(x))), the part that a generator can lower."""
+        return functional.logsigmoid(-synthetic.float()).mean()
+
+    def discriminator(self, real: torch.Tensor, synthetic: torch.Tensor) -> torch.Tensor:
+        """Minus the whole of the equation, which a discriminator maximises."""
+        return -functional.logsigmoid(real.float()).mean() - self.generator(synthetic)
+
+
+class LeastSquaresGanLoss:
+    """Real is 1 and synthetic 0. A generator keeps its gradient even when the discriminator is sure."""
+
+    def generator(self, synthetic: torch.Tensor) -> torch.Tensor:
+        return (synthetic.float() - 1).square().mean()
+
+    def discriminator(self, real: torch.Tensor, synthetic: torch.Tensor) -> torch.Tensor:
+        return ((real.float() - 1).square().mean() + synthetic.float().square().mean()) / 2
+
+
+class SegmentationLoss(nn.Module):
+    """Cross entropy, plus `dice` times one minus the batch's mean soft Dice over the labels. Masks are one-hot."""
+
+    def __init__(self, dice: float = 0.0) -> None:
+        super().__init__()
+        self.dice = dice
+
+    def forward(self, logits: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        log_probability = logits.float().contiguous().log_softmax(1)
+        loss = -(log_probability * mask).sum(1).mean()
+        if self.dice:
+            probability, pixels = log_probability.exp(), (0, 2, 3)
+            dice = (2 * (probability * mask).sum(pixels) + 1) / ((probability + mask).sum(pixels) + 1)
+            loss = loss + self.dice * (1 - dice[1:].mean())
+        return loss
+
+
+def one_hot(scores: torch.Tensor) -> torch.Tensor:
+    """The highest class of each pixel of (batch, class, row, column)."""
+    return torch.zeros(scores.shape, device=scores.device).scatter_(1, scores.max(1, keepdim=True).indices, 1.0)

@@ -1,0 +1,33 @@
+"""Settings that follow from the labelled scans, so that a user need set none."""
+
+import numpy as np
+
+from susan.analysis.verdict import Expected, expectation
+from susan.engines.cohort import Cohort
+
+PIXELS_ACROSS_THINNEST = 5
+SLICE_PIXELS = (112, 256)  # along a slice's longer side: fewer lose the outline, more are too slow without a GPU
+PATCH_SHARE = 0.8  # of that side
+PATCH_PIXELS = (64, 192)
+
+
+def planned_pixel_mm(cohort: Cohort) -> float:
+    """Fine enough for the thinnest structure, and no finer than the scans are."""
+    wanted = np.median([member.thinnest_mm for member in cohort.source]) / PIXELS_ACROSS_THINNEST
+    native = np.median([member.grid.spacing[1:].min() for member in cohort.source])
+    coarsest, finest = (_field_of_view_mm(cohort) / pixels for pixels in SLICE_PIXELS)
+    return round(float(max(native, np.clip(wanted, finest, coarsest))), 3)
+
+
+def planned_patch(cohort: Cohort, pixel_mm: float) -> int:
+    """The side of a training patch: most of a slice, in whole multiples of 16 pixels."""
+    return int(np.clip(16 * round(PATCH_SHARE * _field_of_view_mm(cohort) / pixel_mm / 16), *PATCH_PIXELS))
+
+
+def expected_anatomy(cohort: Cohort) -> list[Expected]:
+    by_label = zip(*(member.structures for member in cohort.source), strict=True)
+    return [expectation([structure for structure in seen if structure.pieces]) for seen in by_label]
+
+
+def _field_of_view_mm(cohort: Cohort) -> float:
+    return float(np.median([(member.grid.spacing * member.grid.shape)[1:].max() for member in cohort.source]))

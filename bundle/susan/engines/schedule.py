@@ -1,0 +1,50 @@
+"""How far a run has come, by steps or by the clock."""
+
+import math
+import time
+
+from susan.errors import UsageError
+
+RESERVE_SECONDS = 45.0  # of --max_minutes, for starting Python and for the report; a tenth of it at most
+WARM_UP_STEPS = 30
+LEAST_RATE = 0.01
+
+
+class Schedule:
+    """A run ends at the first of its limits, or after `default_steps` where it has none. Its clock starts here.
+
+    Args:
+        decay: The last share of the run, over which the learning rate falls to near zero. 0 keeps the rate fixed.
+    """
+
+    def __init__(self, max_steps: int | None, max_minutes: float | None, default_steps: int, decay: float) -> None:
+        if max_steps is not None and (type(max_steps) is not int or max_steps < 1):
+            raise UsageError(f"--max_steps is a whole number from 1; got {max_steps!r}")
+        if max_minutes is not None and not (type(max_minutes) in (int, float) and 0 < max_minutes < math.inf):
+            raise UsageError(f"--max_minutes is a number above zero; got {max_minutes!r}")
+        self.steps: float = max_steps or math.inf
+        self.seconds = max(max_minutes * 60 - RESERVE_SECONDS, max_minutes * 54) if max_minutes else math.inf
+        self.default_steps, self.decay = default_steps, decay
+        self._zero = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds, with those before a resume."""
+        return time.monotonic() - self._zero
+
+    def start(self, epoch_steps: int | None, earlier_seconds: float) -> None:
+        """`epoch_steps` is the limit that a number of epochs sets."""
+        self.steps = min(self.steps, epoch_steps or math.inf)
+        if self.steps == self.seconds == math.inf:
+            self.steps = self.default_steps
+        self._zero -= earlier_seconds
+
+    def progress(self, step: int) -> float:
+        """From 0 to 1, after `step` steps."""
+        return min(1.0, max(step / self.steps, self.elapsed / self.seconds))
+
+    def rate(self, step: int) -> float:
+        """The factor on every learning rate."""
+        if not self.decay:
+            return 1.0
+        return min(1.0, (step + 1) / WARM_UP_STEPS) * min(1.0, (1 - self.progress(step)) / self.decay + LEAST_RATE)

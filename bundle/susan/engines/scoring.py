@@ -1,0 +1,103 @@
+"""Score masks against their references."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from susan.analysis.metrics import Scores, score
+from susan.engines.evaluator import CaseEvaluator
+from susan.errors import ScanError, UsageError
+from susan.io.atomic import locked
+from susan.io.case import Case
+from susan.io.labels import read_labels
+from susan.io.outcome import Outcome
+from susan.io.pairing import Pairing, is_label, pair, pair_key
+from susan.io.selection import find_cases
+from susan.reports.scores import write_scores
+
+logger = logging.getLogger(__name__)
+
+
+def pair_masks(predicted: Path, reference: Path, exclude: Path | None = None) -> Pairing:
+    """By name, or whatever their names where both are single files. Images beside the masks are left out."""
+    masks, references = find_cases(predicted, exclude or reference), find_cases(reference, predicted)
+    if predicted.is_file() and reference.is_file() and len(masks) == len(references) == 1:
+        return Pairing([(masks[0], references[0])])
+    pairing = pair(_label_maps(masks), _label_maps(references))
+    if pairing.ambiguous:
+        raise UsageError("; ".join(pairing.ambiguous))
+    return pairing
+
+
+def score_pairs(pairing: Pairing, folder: Path, label_map: dict[int, int] | None = None) -> Outcome:
+    """Masks are on the left of `pairing` and references on its right. `label_map` applies to the references."""
+    scored: dict[str, dict[int, Scores]] = {}
+    unscored = {_name(case): "no mask for this reference" for case in pairing.only_right}
+    for mask, reference in tqdm(pairing.pairs, "Scoring", unit="scan", leave=False, disable=None):
+        try:
+            scored[_name(mask)] = _score_case(mask, reference, label_map)
+        except ScanError as error:
+            unscored[_name(mask)] = str(error)
+    failed = bool(unscored) or not scored
+    unscored |= {_name(case): "no reference for this mask" for case in pairing.only_left}
+    labels = sorted({label for scores in scored.values() for label in scores})
+    both_empty = score(np.zeros(1, bool), np.zeros(1, bool), [1])
+    rows: list[dict[str, Any]] = []
+    for case in sorted(scored | unscored):
+        for label in labels or [0]:
+            if case in scored:
+                scores = scored[case].get(label, both_empty)
+                rows.append({"case": case, "label": label, **scores._asdict(), "notes": _emptiness(scores)})
+            else:
+                rows.append({"case": case, "label": label or None, "notes": unscored[case]})
+    for case, reason in unscored.items():
+        logger.warning("not scored: %s: %s", case, reason)
+    with locked(folder):
+        summary, report = write_scores(folder, rows, len(scored), unscored)
+    return Outcome(summary, report, int(failed), rows)
+
+
+class EvaluationJob:
+    """Segments labelled scans with `evaluator`, then scores the masks that it wrote."""
+
+    def __init__(
+        self, evaluator: CaseEvaluator, pairs: Sequence[tuple[Case, Case]], label_map: dict[int, int] | None = None
+    ) -> None:
+        self.evaluator, self.pairs, self.label_map = evaluator, pairs, label_map
+
+    def run(self) -> Outcome:
+        rows, pairing = self.evaluator.run().rows, Pairing()
+        folder = Path(str(self.evaluator.output_dir))
+        for row, (image, reference) in zip(rows, self.pairs, strict=True):
+            if row.mask:
+                pairing.pairs.append((Case(image.name, folder / row.mask), reference))
+            else:
+                pairing.only_right.append(reference)
+        return score_pairs(pairing, folder, self.label_map)
+
+
+def _label_maps(cases: list[Case]) -> list[Case]:
+    cases = [case for case in cases if not case.skipped and not case.frames]
+    marked = {pair_key(case.name) for case in cases if is_label(case.name)}
+    return [case for case in cases if is_label(case.name) or pair_key(case.name) not in marked]
+
+
+def _name(case: Case) -> str:
+    return pair_key(case.name) or case.name
+
+
+def _score_case(mask: Case, reference: Case, label_map: dict[int, int] | None) -> dict[int, Scores]:
+    truth = read_labels(reference, label_map=label_map)
+    predicted = read_labels(mask).on(truth.grid)
+    labels = np.union1d(np.unique(predicted), np.unique(truth.array)).tolist()
+    return {label: score(predicted == label, truth.array == label, truth.grid.spacing) for label in labels if label}
+
+
+def _emptiness(scores: Scores) -> str:
+    if np.isnan(scores.dice):
+        return "in neither mask nor reference"
+    return "in only one of mask and reference" if np.isinf(scores.assd_mm) else ""

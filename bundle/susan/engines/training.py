@@ -1,0 +1,68 @@
+"""A whole training run: train, judge the result, try the saved bundle, and report."""
+
+from pathlib import Path
+from typing import Any
+
+from susan.analysis.verdict import collapse_doubts
+from susan.engines.cohort import SIMULATED, Member
+from susan.engines.trainer import SusanTrainer
+from susan.engines.workflows import Workflow
+from susan.errors import SusanError
+from susan.io.outcome import Outcome
+from susan.reports.training import Example, write_training_report
+
+EXAMPLES = 4  # scans in the report
+
+
+class TrainingJob:
+    def __init__(self, trainer: SusanTrainer) -> None:
+        self.trainer, self.folder, self.cohort = trainer, trainer.run_folder, trainer.run_folder.cohort
+
+    def run(self) -> Outcome:
+        with self.folder.opened():
+            try:
+                self.trainer.run()
+            except SusanError as error:
+                self._report([str(error)], {})
+                raise
+            history = self.trainer.history
+            doubts = collapse_doubts(history.chosen, self.cohort.labels)
+            self.folder.finish(doubts)
+            warnings = [f"WARNING: {doubt}. Its masks will be marked `check`." for doubt in doubts]
+            warnings += [SIMULATED] if self.cohort.simulated else []
+            report = self._report(warnings, self._examples())
+        trained = f"Trained {self.trainer.state.iteration} steps, and chose step {history.chosen['step']}"
+        summary = f"{trained}. The model is {self.folder.path}"
+        return Outcome(summary, report, rows=history.validations, warnings=warnings)
+
+    def _examples(self) -> dict[str, list[Example]]:
+        """From the saved bundle, so that a run that could not be used fails here."""
+        source, target = self.cohort.source, self.cohort.target
+        examples = {"Masks": self._apply(target or source, EXAMPLES)}
+        if self.trainer.method.F:
+            for title, members, contrast in (
+                ("F: source to target", source, "source"),
+                ("B: target to source", target, "target"),
+            ):
+                examples[title] = self._apply(members, EXAMPLES // 2, "translate.json", contrast=contrast)
+        return examples
+
+    def _apply(self, members: list[Member], count: int, *overlays: str, **overrides: Any) -> list[Example]:
+        files = [self.folder.path / "configs" / name for name in ("inference.json", *overlays)]
+        evaluator = Workflow(files, cases=[], device=self.trainer.state.device, **overrides).get("evaluator")
+        spread = members[:: max(1, len(members) // count)][:count]
+        products = [evaluator.predict({"image": member.image}) for member in spread]
+        return [Example(product.picture, "; ".join(product.doubts)) for product in products]
+
+    def _report(self, warnings: list[str], examples: dict[str, list[Example]]) -> Path:
+        trainer, weights = self.trainer, self.folder.weights_digest()
+        facts = {
+            "Scans": f"{len(self.cohort.source)} labelled, {len(self.cohort.target)} unlabelled",
+            "Steps": f"{trainer.state.iteration}, in {trainer.schedule.elapsed / 60:.1f} minutes",
+            "Chosen step": trainer.history.chosen.get("step", "none"),
+            "Device": f"{trainer.state.device}, {'bfloat16' if trainer.bfloat16 else 'float32'}",
+        }
+        curves = {"Training losses": trainer.history.losses, "Validation": trainer.history.validations}
+        page = {"facts": facts, "warnings": warnings, "examples": examples, "labels": self.cohort.labels}
+        settings = self.folder.settings | dict(self.folder.learned)
+        return write_training_report(self.folder.path, curves, weights=weights, settings=settings, **page)

@@ -1,0 +1,72 @@
+"""Run the configs from Python, as `python -m monai.bundle` does."""
+
+import logging
+from collections import UserString
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.bundle import ConfigWorkflow
+
+from susan.engines import running
+from susan.errors import UsageError, unwrapped
+from susan.io.labels import label_names
+from susan.io.outcome import Outcome
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the bundle inside the package; a checkout has it at its top.
+BUNDLE_ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1]
+
+
+class Workflow(ConfigWorkflow):
+    """The merged `files` with `overrides`. None is no override; users' text is never read as config text."""
+
+    def __init__(self, files: Sequence[Path], **overrides: Any) -> None:
+        overrides = {key: value for key, value in overrides.items() if value is not None}
+        for key in overrides.keys() & running.FOLDER_IDS:
+            overrides[key] = Path(overrides[key])
+        for key in overrides.keys() & {"series", "contrast", "label_map"}:
+            overrides[key] = UserString(str(overrides[key]))
+        if "labels" in overrides:
+            overrides["labels"] = label_names(overrides["labels"])
+        if "device" in overrides:
+            overrides["device"] = _usable(overrides["device"])
+        logging.getLogger(ConfigWorkflow.__module__).setLevel(logging.ERROR)  # it warns that logging is left alone
+        super().__init__([str(file) for file in files], logging_file=False, **overrides)
+        self.initialize()
+
+    def execute(self) -> Outcome:
+        return running.execute()
+
+    def get(self, item: str) -> Any:
+        with unwrapped():
+            return self.parser.get_parsed_content(item)
+
+
+def model_config(model: Path | str | None, name: str) -> Path:
+    if model is None:
+        raise UsageError("--model is missing: no model ships yet. Give the folder of a `susan train` run")
+    path = Path(model) / "configs" / name
+    if not path.is_file():
+        raise UsageError(f"--model takes the folder of a `susan train` run, and {path} does not exist")
+    return path
+
+
+def recipe_configs(recipe: str, *last: str) -> list[Path]:
+    """train.json, then the overlay for each of the comma-separated names or JSON files in `recipe`."""
+    shipped = {path.stem: path for path in sorted((BUNDLE_ROOT / "configs" / "recipes").glob("*.json"))}
+    files = [BUNDLE_ROOT / "configs" / "train.json"]
+    for name in [*([recipe] if Path(recipe).is_file() else recipe.split(",")), *last]:
+        if name in shipped or (name.endswith(".json") and Path(name).is_file()):
+            files.append(shipped.get(name, Path(name)))
+        elif name != "default":
+            raise UsageError(f"--recipe takes default, {', '.join(shipped)} or a .json overlay; got {name!r}")
+    return files
+
+
+def _usable(name: str | torch.device) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, NotImplementedError):
+        raise UsageError(f"--device {name} is not available; try cpu, or cuda with a CUDA build of torch") from None

@@ -1,0 +1,34 @@
+"""Errors whose message is written for the user."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class SusanError(Exception):
+    """The work could not be done."""
+
+    exit_code = 1
+
+
+class ScanError(SusanError):
+    """One scan or mask is refused; a batch goes on without it."""
+
+
+class UsageError(SusanError):
+    """The call is wrong: an option, a path, or data that cannot be trained on."""
+
+    exit_code = 2
+
+
+@contextmanager
+def unwrapped() -> Iterator[None]:
+    """Raise our own error, or the system's, where MONAI has wrapped it in a RuntimeError that omits the message."""
+    try:
+        yield
+    except RuntimeError as error:
+        cause = error.__cause__
+        while cause is not None:
+            if isinstance(cause, SusanError | OSError):
+                raise cause from None
+            cause = cause.__cause__
+        raise

@@ -1,0 +1,1 @@
+"""Find cases, read volumes, write masks and tables, and run a batch."""

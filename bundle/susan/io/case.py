@@ -1,0 +1,36 @@
+"""A case: one image file or one DICOM series."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from susan.io.dicom_headers import Frame
+
+NIFTI_SUFFIXES = (".nii.gz", ".nii")
+ITK_SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str  # the path below the input, without extension; unique within one input
+    path: Path  # the file, or the folder of a series
+    frames: tuple[Frame, ...] = ()  # of a DICOM series
+    subject: str = ""
+    exam: str = ""
+    side: str = ""
+    number: int | None = None
+    description: str = ""
+    echo: int | None = None  # which volume to read where there are several, from 1
+    skipped: str = ""  # why it is left out
+    fault: str = ""  # why it cannot be read, where that shows before reading
+    doubts: tuple[str, ...] = ()
+
+
+def image_suffix(path: Path) -> str:
+    """The extension in lower case, or "" where the file is not NIfTI, MetaImage or NRRD."""
+    return next((suffix for suffix in NIFTI_SUFFIXES + ITK_SUFFIXES if path.name.lower().endswith(suffix)), "")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

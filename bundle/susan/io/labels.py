@@ -1,0 +1,64 @@
+"""Label names, and reading label maps."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from susan.errors import ScanError, UsageError
+from susan.io.case import Case
+from susan.io.read import read_volume
+from susan.io.volume import Volume
+
+MAX_LABEL = 255
+ROUNDING = 0.25  # scaled storage leaves labels a few hundredths off; further off, it is an image or a probability
+# Names go into configs, where other characters would be evaluated.
+_NAME = re.compile(r"\w[\w -]*")
+
+
+def label_names(labels: str | Sequence[str]) -> list[str]:
+    """The names of labels 1 to N, from a list or from text such as "myo,lv,rv"."""
+    names = [str(name).strip() for name in (labels if isinstance(labels, list | tuple) else str(labels).split(","))]
+    for name in names:
+        if not _NAME.fullmatch(name) or name.isdigit():
+            raise UsageError(f"--labels takes names of letters, digits, space, _ and -, as in myo,lv,rv; got {name!r}")
+        if name.lower() == "background":
+            raise UsageError("--labels names labels 1 to N: leave the background out")
+    if len(set(names)) < len(names) or not 0 < len(names) <= MAX_LABEL:
+        raise UsageError(f"--labels takes 1 to {MAX_LABEL} different names; got {', '.join(names)}")
+    return names
+
+
+def parse_label_map(text: str | None) -> dict[int, int]:
+    """Text such as "25:0,8:1", which reads the stored 25 as background and 8 as label 1."""
+    if text is None:
+        return {}
+    pairs = [re.fullmatch(r"\s*(\d+)\s*:+\s*(\d+)\s*", item) for item in str(text).split(",")]
+    mapping = {int(found[1]): int(found[2]) for found in pairs if found}
+    if len(mapping) < len(pairs) or max(mapping.values()) > MAX_LABEL:
+        raise UsageError(f"--label_map takes STORED:LABEL pairs, each stored value once, as in 25:0,8:1; got {text!r}")
+    return mapping
+
+
+def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, int] | None = None) -> Volume:
+    """A uint8 label map with values from 0 to `highest`."""
+    volume = read_volume(case)
+    stored = volume.array
+    if stored.dtype.kind == "f":
+        if not np.isfinite(stored).all():
+            raise ScanError("not a label map: it holds non-finite values")
+        stored = np.rint(stored)
+        error = np.abs(volume.array - stored)
+        if error.max() > ROUNDING:
+            raise ScanError(f"not a label map: it holds the value {volume.array.flat[error.argmax()]:.3g}")
+    mapping = {int(value): (label_map or {}).get(int(value), int(value)) for value in np.unique(stored)}
+    unknown = [value for value, label in mapping.items() if not 0 <= label <= highest]
+    if unknown:
+        raise ScanError(
+            f"holds the undeclared label {', '.join(map(str, unknown[:8]))}, but labels are 0 to {highest}; "
+            f"renumber with --label_map (as in {unknown[0]}:0)"
+        )
+    volume.array = np.zeros(stored.shape, np.uint8)
+    for value, label in mapping.items():
+        volume.array[stored == value] = label
+    return volume

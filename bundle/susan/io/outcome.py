@@ -1,0 +1,19 @@
+"""What every command returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Outcome:
+    """How a command ended."""
+
+    summary: str
+    report: Path | None = None
+    exit_code: int = 0
+    rows: list[Any] = field(default_factory=list, repr=False)
+    warnings: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary, *([f"Report: {self.report}"] if self.report else []), *self.warnings])

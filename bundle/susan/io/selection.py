@@ -1,0 +1,51 @@
+"""Turn what the user typed as an input into the cases to work on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from susan.errors import ScanError, UsageError
+from susan.io.case import Case
+from susan.io.case_list import read_case_list
+from susan.io.discovery import discover
+from susan.io.geometry import PLANES
+from susan.io.pairing import is_label, pair_key
+from susan.io.read import open_case
+
+LABEL_MAP = "a label map"
+
+
+def find_cases(root: Path, exclude: Path | None = None) -> list[Case]:
+    """The cases of a file, a folder tree or a case list."""
+    if not root.exists():
+        raise UsageError(f"{root} does not exist")
+    if root.is_file() and root.suffix.lower() == ".csv":
+        return read_case_list(root, exclude)
+    return discover(root, exclude)
+
+
+def choose_scans(cases: list[Case], series: object = None, echo: int | None = None) -> list[Case]:
+    """Mark as skipped what `series` does not match, and the label maps that lie beside their images."""
+    if echo is not None and (type(echo) is not int or echo < 1):
+        raise UsageError(f"--echo is a whole number from 1; got {echo!r}")
+    images = {pair_key(case.name) for case in cases if not is_label(case.name)}
+    chosen = []
+    for case in cases:
+        skipped = case.skipped
+        if not skipped and is_label(case.name) and pair_key(case.name) in images:
+            skipped = LABEL_MAP
+        if not skipped and series is not None and not _matches(case, str(series)):
+            skipped = f"not chosen by --series {series}"
+        chosen.append(replace(case, skipped=skipped, echo=case.echo or echo))
+    return chosen
+
+
+def _matches(case: Case, series: str) -> bool:
+    """By number, by plane, or by a part of the description. For a file, its name stands in for the description."""
+    if series.isdecimal():
+        return case.number == int(series)
+    if series.lower() not in PLANES:
+        return series.casefold() in (case.description or case.name).casefold()
+    try:
+        return open_case(case)[0].grid.plane == series.lower()
+    except ScanError:
+        return True  # it may be the wanted one, so its fault must be seen

@@ -1,0 +1,34 @@
+"""What every reader returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import nibabel as nib
+import numpy as np
+
+from susan.io.geometry import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """One 3D volume as a header describes it, before any voxel is read. A file or series can hold several."""
+
+    grid: Grid
+    read: Callable[[], np.ndarray]
+    description: str = ""
+    header: nib.Nifti1Header | None = None  # of a NIfTI input: outputs copy its qform and sform
+
+
+@dataclass(eq=False)
+class Volume:
+    array: np.ndarray
+    grid: Grid
+    header: nib.Nifti1Header | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def in_slice_order(self) -> np.ndarray:
+        return nib.orientations.apply_orientation(self.array, self.grid.slice_order())
+
+    def on(self, grid: Grid) -> np.ndarray:
+        """The array in the axis order of `grid`; refused where the voxels are not the same ones."""
+        return nib.orientations.apply_orientation(self.array, self.grid.order_to_match(grid))

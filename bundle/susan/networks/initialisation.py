@@ -1,0 +1,12 @@
+"""He initialisation, as in the paper."""
+
+from torch import nn
+
+
+def he_initialise(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+            # torch counts a transposed convolution's input channels as its fan-out
+            nn.init.kaiming_normal_(layer.weight, mode="fan_out" if layer.transposed else "fan_in")
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)

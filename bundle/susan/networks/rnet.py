@@ -1,0 +1,100 @@
+"""R-Net (figure 2a of the paper): a U-Net that forks after its last up-sampling."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from susan.networks.initialisation import he_initialise
+
+PER_IMAGE_LEVELS = 2  # instance normalisation here removes contrast; deeper, it would remove anatomy
+DROPOUT_LEVELS = 3  # pix2pix drops out in its three innermost up-samplings
+
+
+class RNet(nn.Module):
+    """Segments the middle one of `slices` neighbouring slices, and translates them all.
+
+    Args:
+        classes: Labels, with the background.
+        widths: Channels at full resolution, then after each halving.
+        blocks: "pix2pix" is the paper's: one 4 x 4 convolution a level and He initialisation. "refined" has 3 x 3
+            convolutions and a skip at full resolution, which does more with few channels.
+        translation: "direct" draws the translation, as in the paper. "residual" adds to the input and starts from
+            zero, so that training begins at the identity and not equally near its negative. None has no such branch.
+    """
+
+    def __init__(
+        self,
+        classes: int,
+        widths: Sequence[int],
+        slices: int = 1,
+        blocks: str = "refined",
+        translation: str | None = "residual",
+    ) -> None:
+        super().__init__()
+        if blocks not in ("refined", "pix2pix") or translation not in ("residual", "direct", None) or slices % 2 == 0:
+            raise ValueError(f"see RNet for the allowed values; got {blocks=}, {translation=}, {slices=}")
+        self.slices, self.translation = slices, translation
+        self.skips_full_resolution = blocks == "refined"
+        self.stem: nn.Module = nn.Identity()
+        self.down, self.up, self.merge = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
+        (self._add_refined if blocks == "refined" else self._add_pix2pix)(widths)
+        self.segmentation_head = nn.Conv2d(widths[0], classes, 1)
+        self.translation_head = nn.Conv2d(widths[0], slices, 1) if translation else None
+        if blocks == "pix2pix":
+            he_initialise(self)
+        if self.translation_head and translation == "residual":
+            for parameter in self.translation_head.parameters():
+                nn.init.zeros_(parameter)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        """Class logits. Bundles need one tensor here."""
+        return self.segmentation_head(self._features(image))
+
+    def dual(self, image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The translation and the class logits: equation 7."""
+        if self.translation_head is None:
+            raise ValueError("this network has no translation branch")
+        features = self._features(image)
+        translated = self.translation_head(features).float()
+        return translated + image if self.translation == "residual" else translated, self.segmentation_head(features)
+
+    def _features(self, image: torch.Tensor) -> torch.Tensor:
+        height, width = image.shape[-2:]
+        multiple = 2 ** len(self.down)
+        x = self.stem(functional.pad(image, (0, -width % multiple, 0, -height % multiple), mode="replicate"))
+        skips = []
+        for down in self.down:
+            skips.append(x)
+            x = down(x)
+        for level in reversed(range(len(skips))):
+            x = self.up[level](x)
+            if level or self.skips_full_resolution:
+                x = self.merge[level](torch.cat([x, skips[level]], 1))
+        return x[..., :height, :width]
+
+    def _add_refined(self, widths: Sequence[int]) -> None:
+        def block(inputs: int, outputs: int, stride: int = 1, per_image: bool = False) -> nn.Sequential:
+            norm = nn.InstanceNorm2d(outputs, affine=True) if per_image else nn.BatchNorm2d(outputs)
+            return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), norm, nn.LeakyReLU(0.1))
+
+        self.stem = block(self.slices, widths[0])
+        for level, (outer, inner) in enumerate(pairwise(widths)):
+            self.down.append(nn.Sequential(block(outer, inner, 2, level < PER_IMAGE_LEVELS), block(inner, inner)))
+            self.up.append(nn.ConvTranspose2d(inner, outer, 2, 2))
+            self.merge.append(block(2 * outer, outer))
+
+    def _add_pix2pix(self, widths: Sequence[int]) -> None:
+        for level, (outer, inner) in enumerate(pairwise(widths)):
+            from_bottom = len(widths) - 2 - level
+            normed = level > 0 and from_bottom > 0
+            halve = nn.Conv2d(outer if level else self.slices, inner, 4, 2, 1, bias=not normed)
+            double = nn.ConvTranspose2d(2 * inner if from_bottom else inner, outer, 4, 2, 1, bias=False)
+            dropout = nn.Dropout(0.5) if from_bottom < DROPOUT_LEVELS else nn.Identity()
+            self.down.append(
+                nn.Sequential(halve, nn.BatchNorm2d(inner) if normed else nn.Identity(), nn.LeakyReLU(0.2))
+            )
+            self.up.append(nn.Sequential(double, nn.BatchNorm2d(outer), dropout, nn.ReLU()))
+            self.merge.append(nn.Identity())

@@ -1,0 +1,29 @@
+"""The table and page of an evaluation."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from susan.analysis.metrics import Scores
+from susan.io.tables import write_table
+from susan.reports.page import write_page
+
+
+def write_scores(folder: Path, rows: list[dict[str, Any]], scored: int, unscored: dict[str, str]) -> tuple[str, Path]:
+    """Write metrics.csv and metrics.html. Returns a summary for the terminal, and the page."""
+    write_table(folder / "metrics.csv", ("case", "label", *Scores._fields, "notes"), rows)
+    measured = [row for row in rows if not np.isnan(row.get("dice", np.nan))]
+    means = []
+    lines = [f"{scored} cases scored" + (f", {len(unscored)} not scored and not in the means" if unscored else "")]
+    for label in sorted({row["label"] for row in measured}):
+        own = [row for row in measured if row["label"] == label]
+        mean = {name: np.mean([row[name] for row in own]) for name in Scores._fields}
+        empty = sum(np.isinf(row["assd_mm"]) for row in own)
+        means.append(mean | {"label": label, "cases": len(own), "empty": empty})
+        lines.append(
+            f"label {label}: Dice {mean['dice']:.3f}, ASSD {mean['assd_mm']:.2f} mm"
+            + (f" (on one side only in {empty} cases)" if empty else "")
+        )
+    values = {"means": means, "rows": sorted(measured, key=lambda row: row["dice"]), "unscored": unscored}
+    return "\n".join(lines), write_page(folder / "metrics.html", "scores.html", **values)

@@ -1,0 +1,33 @@
+"""The dictionary transforms that the configs name. Run folders store these names, so none is ever removed."""
+
+from susan.transforms.crop_to_tissue import CropToTissued
+from susan.transforms.doubts import DoubtAnatomyd, DoubtCertaintyd
+from susan.transforms.load_scan import LoadLabeld, LoadScand
+from susan.transforms.orient_slices import OrientSlicesd
+from susan.transforms.rand_acquisition import RandAcquisitiond
+from susan.transforms.rand_convolution import RandConvolutiond
+from susan.transforms.rand_label_shift import RandLabelShiftd
+from susan.transforms.rand_lesion import RandLesiond
+from susan.transforms.rand_patch import RandPatchd
+from susan.transforms.remove_specks import RemoveSpecksd
+from susan.transforms.resample_slices import ResampleSlicesd
+from susan.transforms.restore_grid import RestoreGridd
+from susan.transforms.zscore import ZScored
+
+__all__ = [
+    "CropToTissued",
+    "DoubtAnatomyd",
+    "DoubtCertaintyd",
+    "LoadLabeld",
+    "LoadScand",
+    "OrientSlicesd",
+    "RandAcquisitiond",
+    "RandConvolutiond",
+    "RandLabelShiftd",
+    "RandLesiond",
+    "RandPatchd",
+    "RemoveSpecksd",
+    "ResampleSlicesd",
+    "RestoreGridd",
+    "ZScored",
+]

@@ -1,0 +1,19 @@
+"""Put a volume into slice order."""
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from nibabel import orientations
+
+from susan.transforms.load_scan import current_grid
+from susan.transforms.regrid import Regridd
+
+
+class OrientSlicesd(Regridd):
+    """Gives (channel, slice, row, column), the same for all 48 axis orders of a file. Nothing is interpolated."""
+
+    def regrid(self, image: MetaTensor, voxels: torch.Tensor, is_label: bool) -> tuple[torch.Tensor, np.ndarray]:
+        grid = current_grid(image)
+        order = grid.slice_order()
+        turned = orientations.apply_orientation(voxels[0].numpy(), order)
+        return torch.from_numpy(turned[None].copy()), orientations.inv_ornt_aff(order, grid.shape)

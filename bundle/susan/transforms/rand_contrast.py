@@ -1,0 +1,51 @@
+"""The base of contrast augmentations, which work on a batch of z-scored patches."""
+
+from abc import abstractmethod
+from typing import Any
+
+import torch
+from monai.transforms import Randomizable, Transform
+from torch import Tensor
+from torch.nn import functional
+
+
+class Draws:
+    """Random values, one for each image of a batch. They are drawn on the CPU, so a seed means the same anywhere."""
+
+    def __init__(self, seed: int, images: Tensor) -> None:
+        self.generator, self.images = torch.Generator().manual_seed(seed), images
+
+    def uniform(self, low: float, high: float) -> Tensor:
+        unit = torch.rand(len(self.images), 1, 1, 1, generator=self.generator)
+        return (low + (high - low) * unit).to(self.images.device)
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(len(self.images), *shape, generator=self.generator).to(self.images.device)
+
+    def field(self, knots: int) -> Tensor:
+        """Smooth noise, with `knots` independent values across the image."""
+        size = self.images.shape[2:]
+        return functional.interpolate(self.normal(1, knots, knots), size, mode="bicubic", align_corners=True)
+
+
+def standardised(images: Tensor) -> Tensor:
+    return (images - images.mean((1, 2, 3), keepdim=True)) / (images.std((1, 2, 3), keepdim=True) + 1e-5)
+
+
+class RandContrastd(Randomizable, Transform):
+    """Changes each image of "image" with probability `prob`. "label" is one-hot, and is never changed."""
+
+    def __init__(self, prob: float) -> None:
+        self.prob = prob
+
+    @abstractmethod
+    def change(self, images: Tensor, labels: Tensor, draws: Draws) -> Tensor: ...
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        images = data["image"].clone()
+        chosen = torch.from_numpy(self.R.uniform(size=len(images)) < self.prob)
+        if chosen.any():
+            with torch.autocast(images.device.type, enabled=False):
+                draws = Draws(self.R.randint(2**31 - 1), images[chosen])
+                images[chosen] = self.change(draws.images, data["label"][chosen], draws)
+        return data | {"image": images}

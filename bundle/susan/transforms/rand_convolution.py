@@ -1,0 +1,27 @@
+"""Contrasts that no scanner has, from a small random network."""
+
+from itertools import pairwise
+
+from torch import Tensor
+from torch.nn import functional
+
+from susan.transforms.rand_contrast import Draws, RandContrastd, standardised
+
+CHANNELS = (1, 2, 2, 2, 1)
+
+
+class RandConvolutiond(RandContrastd):
+    """Blends each image with its pass through a network of random weights, an idea known as GIN.
+
+    Edges stay where they are, while the order of tissue brightness changes, so shape is all that is left to learn.
+    """
+
+    def change(self, images: Tensor, labels: Tensor, draws: Draws) -> Tensor:
+        mapped = images.transpose(0, 1)  # an image a group, so that each has its own network
+        for inputs, outputs in pairwise(CHANNELS):
+            reach = int(self.R.randint(2))
+            kernels = draws.normal(outputs, inputs, 2 * reach + 1, 2 * reach + 1).flatten(0, 1)
+            padded = functional.pad(mapped, [reach] * 4, mode="replicate")
+            mapped = functional.conv2d(padded, kernels, draws.normal(outputs).flatten(), groups=len(images))
+            mapped = functional.leaky_relu(mapped) if outputs > 1 else mapped
+        return standardised(images.lerp(standardised(mapped.transpose(0, 1)), draws.uniform(0, 1)))

@@ -1,0 +1,33 @@
+"""Cut a training patch from a slice."""
+
+import math
+from typing import Any
+
+import torch
+from monai.transforms import Randomizable, Transform
+from torch.nn import functional
+
+
+class RandPatchd(Randomizable, Transform):
+    """A turned, zoomed and stretched square of `size` pixels from "image" and "label", both (channel, row, column).
+
+    `zoom` and `stretch` are limits on the logarithm of the scale. `shift` lets the patch reach past the slice's edge,
+    by that share of its size.
+    """
+
+    def __init__(self, size: int, degrees: float, zoom: float, stretch: float, shift: float) -> None:
+        self.size, self.degrees, self.zoom, self.stretch, self.shift = size, degrees, zoom, stretch, shift
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        turn, zoom, stretch, *offsets = self.R.uniform(-1, 1, 5).tolist()
+        cos, sin = math.cos(math.radians(turn * self.degrees)), math.sin(math.radians(turn * self.degrees))
+        scale = torch.tensor([zoom * self.zoom + stretch * self.stretch, zoom * self.zoom - stretch * self.stretch])
+        sides = torch.tensor(data["image"].shape[:0:-1])  # width, height
+        centre = torch.tensor(offsets) * ((sides - self.size).clamp(min=0) + 2 * self.shift * self.size)
+        linear = torch.tensor([[cos, -sin], [sin, cos]]) * scale.exp() * self.size
+        matrix = torch.cat([linear, centre[:, None]], 1) / sides[:, None]
+        grid = functional.affine_grid(matrix[None], [1, 1, self.size, self.size], align_corners=False)
+        return data | {
+            key: functional.grid_sample(data[key][None], grid, padding_mode="border", align_corners=False)[0]
+            for key in {"image", "label"} & data.keys()
+        }

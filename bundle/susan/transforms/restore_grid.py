@@ -1,0 +1,46 @@
+"""Take a prediction back to the grid that its scan was read on."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+from nibabel import orientations
+from torch.nn import functional
+
+from susan.transforms.load_scan import original_grid
+
+SLICE_ORDER = np.array([[0, 1], [1, 1], [2, 1]])
+
+
+class RestoreGridd(Transform):
+    """Undoes the resampling, crop and orientation of "image" on "pred".
+
+    Class probabilities are interpolated and then decided, a slice at a time, which neither shifts a thin structure nor
+    holds every class at full size. With `intensity`, a mean and a deviation, "pred" is an image and is scaled to them.
+    """
+
+    def __init__(self, intensity: list[float] | None = None) -> None:
+        self.intensity = intensity
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        image, prediction = data["image"], torch.as_tensor(data["pred"]).as_subclass(torch.Tensor)
+        grid = original_grid(image)
+        order = grid.slice_order()
+        turned = grid.reordered(order)
+        to_turned = np.linalg.inv(turned.affine) @ image.affine.cpu().numpy()
+        scale = np.diag(to_turned)[1:3]
+        top, left = np.rint(to_turned[1:3, 3] - (scale - 1) / 2).astype(int)
+        height, width = np.rint(scale * prediction.shape[2:]).astype(int).tolist()
+        if self.intensity:
+            prediction = prediction * self.intensity[1] + self.intensity[0]
+            restored = np.full(turned.shape, float(prediction.min()), np.float32)
+        else:
+            restored = np.zeros(turned.shape, np.uint8)
+        for index, channels in enumerate(prediction.unbind(1)):
+            resized = functional.interpolate(channels[None], (height, width), mode="bilinear")[0]
+            plane = resized[0] if self.intensity else resized.max(0).indices
+            restored[index, top : top + height, left : left + width] = plane.cpu().numpy()
+        restored = orientations.apply_orientation(restored, orientations.ornt_transform(SLICE_ORDER, order))
+        return data | {"pred": MetaTensor(restored[None].copy(), grid.affine)}
