@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from builders import TINY
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "SUSAN_DATA" not in os.environ:
+        pytest.skip("SUSAN_DATA does not name the real data")
+    return Path(os.environ["SUSAN_DATA"])
+
+
+@pytest.fixture(scope="session")
+def knees(tmp_path_factory):
+    from susan.transforms.simulation.phantom import write_cohort
+
+    folder = tmp_path_factory.mktemp("knees")
+    write_cohort(folder / "source", "source", range(4), size=64)
+    write_cohort(folder / "target", "target", range(10, 13), size=64)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def training(knees):
+    """Builds the workflow of a tiny run."""
+    from susan.engines.workflows import Workflow, recipe_configs
+
+    def build(run, recipe="default", **overrides):
+        folders = {"source_dir": knees / "source", "target_dir": knees / "target", "output_dir": run}
+        return Workflow(recipe_configs(recipe), **(TINY | folders | {"max_steps": 4} | overrides))
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def run(training, tmp_path_factory):
+    """A finished run that finds the bones of simulated knees. Tests leave it unchanged."""
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    training(folder, max_steps=300, learning_rate=0.01, patch=48, **{"network_def#widths": [8, 16, 24, 24]}).execute()
+    return folder
