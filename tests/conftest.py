@@ -34,7 +34,8 @@ def training(knees):
 
     def build(run, recipe="default", **overrides):
         folders = {"source_dir": knees / "source", "target_dir": knees / "target", "output_dir": run}
-        return Workflow(recipe_configs(recipe), **(TINY | folders | {"max_steps": 4} | overrides))
+        size = TINY if recipe == "default" else {"device": "cpu"}
+        return Workflow(recipe_configs(recipe), **(size | folders | {"max_steps": 4} | overrides))
 
     return build
 

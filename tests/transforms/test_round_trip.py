@@ -27,7 +27,10 @@ def test_labels_come_back_within_a_tenth_of_a_voxel_in_all_axis_orders(tmp_path,
     (image, labels), matrix = blobs(), affine((0.5, 0.6, 3), angles)
     seen = []
     for order in AXIS_ORDERS:
-        paths = {"image": save(tmp_path / "a.nii", image, matrix, order), "label": save(tmp_path / "b.nii", labels, matrix)}
+        paths = {
+            "image": save(tmp_path / "a.nii", image, matrix, order),
+            "label": save(tmp_path / "b.nii", labels, matrix),
+        }
         data = transform(paths)
         seen.append(data["image"].as_tensor())
         restored = RestoreGridd()(data | {"pred": data["label"] / 255})["pred"]

@@ -132,7 +132,7 @@ class Susan(nn.Module):
         if self.F and (half := len(x) // 2):
             x = torch.cat([x[:-half], self.F.dual(x[-half:])[0]])
         batch = {"image": x, "label": M_x}
-        if self.augmentation:
+        if callable(self.augmentation):  # not by truth value: taking the length of a Compose reseeds it
             batch = self.augmentation(batch)
         return batch["image"], batch["label"]
 

@@ -9,6 +9,7 @@ import torch
 from tqdm import tqdm
 
 from susan.engines.cohort import Member
+from susan.errors import UsageError
 
 
 def neighbours(volume: torch.Tensor, index: int, count: int) -> torch.Tensor:
@@ -37,6 +38,8 @@ class Slices:
     def __init__(
         self, members: Sequence[Member], transform: Callable[[dict], dict[str, Any]], held_out: float, seed: int
     ) -> None:
+        if type(seed) is not int or seed < 0:
+            raise UsageError(f"--seed is a whole number from 0; got {seed!r}")
         # By content, so that a run does not depend on what its files are called.
         members = sorted(members, key=lambda member: member.digest)
         subjects = list(dict.fromkeys(member.subject for member in members))

@@ -42,7 +42,9 @@ class RNet(nn.Module):
         self.down, self.up, self.merge = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         (self._add_refined if blocks == "refined" else self._add_pix2pix)(widths)
         self.segmentation_head = nn.Conv2d(widths[0], classes, 1)
-        self.translation_head = nn.Conv2d(widths[0], slices, 1) if translation else None
+        self.translation_head = (
+            nn.Conv2d(widths[0], slices, 3, padding=1, padding_mode="replicate") if translation else None
+        )
         if blocks == "pix2pix":
             he_initialise(self)
         if self.translation_head and translation == "residual":

@@ -19,7 +19,7 @@ class ZScored(Transform):
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         array = data["image"].as_tensor().numpy()
-        low, high = np.percentile(array, [self.clip, 100 - self.clip])
+        low, high = np.percentile(array, [self.clip, 100 - self.clip]).tolist()
         if high > low:
             array = array.clip(low, high)
         mean, deviation = float(array.mean(dtype=float)), float(array.std(dtype=float)) or 1.0

@@ -1,0 +1,109 @@
+"""Measure the recipes on the MS-CMRSeg hearts, bSSFP to LGE, and print the table in docs/results.md.
+
+SUSAN_DATA names a folder with heart/bssfp and heart/lge. The same command again resumes.
+"""
+
+import argparse
+import os
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import susan
+from susan.io.atomic import read_json, write_json
+
+LABELS = ("myo", "lv", "rv")
+SCORED = range(6, 36)  # patients 1 to 5 guided the choice of recipe
+
+
+class Arm(NamedTuple):
+    title: str
+    options: dict[str, Any]
+    scored: range = SCORED
+    supervised: bool = False
+
+
+ARMS = {
+    "default-0": Arm("Default, seed 0", {"seed": 0}),
+    "default-1": Arm("Default, seed 1", {"seed": 1}),
+    "default-2": Arm("Default, seed 2", {"seed": 2}),
+    "paper": Arm("The paper's losses, small network", {"recipe": "paper,small"}),
+    "no-translation": Arm("Default without translation", {"recipe": "no_translation"}),
+    "gan-only": Arm("Joint training alone", {"recipe": "gan_only"}),
+    "source-only": Arm("Source only", {"recipe": "source_only"}),
+    "supervised-a": Arm("Supervised on LGE, two folds", {"recipe": "default"}, SCORED[:15], supervised=True),
+    "supervised-b": Arm("Supervised on LGE, two folds", {"recipe": "default"}, SCORED[15:], supervised=True),
+}
+
+
+def copy_patients(origin: Path, folder: Path, patients: list[int] | range, *parts: str) -> Path:
+    for part in parts:
+        (folder / part).mkdir(parents=True, exist_ok=True)
+        for patient in patients:
+            name = f"patient{patient:02}.nii.gz"
+            shutil.copyfile(origin / part / name, folder / part / name)
+    return folder
+
+
+def measure(hearts: Path, output: Path, name: str) -> None:
+    import torch
+
+    arm, folder, lge = ARMS[name], output / name, hearts / "lge"
+    run, masks = folder / "run", folder / "masks"
+    if arm.supervised:
+        others = [patient for patient in range(1, 36) if patient not in arm.scored]
+        labelled = copy_patients(lge, folder / "labelled", others, "images", "labels")
+        trained = susan.supervised(labelled, run, labels=LABELS, **arm.options)
+    else:
+        target = copy_patients(lge, folder / "target", SCORED, "images")
+        trained = susan.train(hearts / "bssfp", target, run, labels=LABELS, **arm.options)
+    test = copy_patients(lge, folder / "test", arm.scored, "images", "labels")
+    verdicts = susan.segment(test / "images", masks, model=run).rows
+    scores = susan.evaluate(masks, test / "labels", masks).rows
+    checkpoint = torch.load(run / "checkpoints" / "last.pt")
+    result = {
+        "dice": np.reshape([row["dice"] for row in scores], (-1, len(LABELS))).tolist(),
+        "doubted": sum(row.status != "ok" for row in verdicts),
+        "collapsed": bool(trained.warnings),
+        "steps": checkpoint["step"],
+        "minutes": checkpoint["seconds"] / 60,
+    }
+    write_json(folder / "result.json", result)
+
+
+def print_table(output: Path) -> None:
+    by_title: dict[str, list[dict[str, Any]]] = {}
+    for name, arm in ARMS.items():
+        if (output / name / "result.json").exists():
+            by_title.setdefault(arm.title, []).append(read_json(output / name / "result.json"))
+    print("| Training | Mean Dice | Myocardium | LV | RV | Marked `check` | Steps | Minutes |\n" + "|---" * 8 + "|")
+    for title, results in by_title.items():
+        dice = np.concatenate([result["dice"] for result in results])
+        cells = [title + (" (reported a collapse)" if any(result["collapsed"] for result in results) else "")]
+        cells += [f"{value:.3f}" for value in (dice.mean(), *dice.mean(0))]
+        cells += [f"{sum(result['doubted'] for result in results)} of {len(dice)}"]
+        cells += [str(results[0]["steps"]), f"{results[0]['minutes']:.0f}"]
+        print(f"| {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS), help="with none, only print the table")
+    parser.add_argument("--jobs", type=int, default=2, help="runs at a time, each on one thread")
+    options = parser.parse_args()
+    if "SUSAN_DATA" not in os.environ:
+        parser.error("SUSAN_DATA is not set")
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
+        list(pool.map(partial(measure, Path(os.environ["SUSAN_DATA"], "heart"), options.output), options.arms))
+    print_table(options.output)
+
+
+if __name__ == "__main__":
+    main()
