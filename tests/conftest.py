@@ -44,5 +44,6 @@ def training(knees):
 def run(training, tmp_path_factory):
     """A finished run that finds the bones of simulated knees. Tests leave it unchanged."""
     folder = tmp_path_factory.mktemp("trained") / "run"
-    training(folder, max_steps=300, learning_rate=0.01, patch=48, **{"network_def#widths": [8, 16, 24, 24]}).execute()
+    widths = dict.fromkeys(("network_def#widths", "forward_def#widths"), (8, 16, 24, 24))
+    training(folder, max_steps=300, learning_rate=0.01, patch=48, **widths).execute()
     return folder

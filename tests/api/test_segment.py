@@ -72,6 +72,7 @@ def test_a_mixed_folder_gets_a_row_a_case_and_bad_scans_stop_nothing(run, scan, 
         assert found == {"both": "check", "cut": "failed", "echoes": "failed", "noise": "check", "scout": "skipped"}
     both = voxels(folder / "out/both_seg.nii.gz")
     assert (both[:12] == 1).sum() == pytest.approx((both[12:] == 1).sum(), rel=0.1) and (both == 1).any()
+    assert "the scan is axial, but the model learned from sagittal" in (folder / "out/results.csv").read_text()
     assert len(list((folder / "out").glob("*.nii.gz"))) == 3
     assert susan.segment(folder / "scout", tmp_path / "none", model=run).exit_code == 1
     with pytest.raises(UsageError, match="another folder"):

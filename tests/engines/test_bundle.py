@@ -105,3 +105,20 @@ def test_weights_that_do_not_fit_and_newer_formats_are_refused(run, knees, tmp_p
     metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"susan_format": 2}))
     with pytest.raises(UsageError, match="format 2"):
         susan.segment(knees / "target", tmp_path / "out", model=model)
+
+
+@pytest.mark.parametrize(
+    ("own", "left_out", "cause"),
+    [
+        (True, "output_dir", "--output_dir is missing"),
+        (False, "bundle_root", "no trained model"),
+        (False, "", "own configs"),
+    ],
+)
+def test_inference_without_an_output_or_its_own_weights_is_refused(run, knees, tmp_path, caplog, own, left_out, cause):
+    folders = {"dataset_dir": knees / "target", "output_dir": tmp_path / "out", "bundle_root": run}
+    folders.pop(left_out, None)
+    file = (run if own else BUNDLE_ROOT) / "configs/inference.json"
+    with pytest.raises(SystemExit, match="2"):
+        monai.bundle.run("inference", config_file=str(file), logging_file=False, **folders)
+    assert cause in caplog.text and not (tmp_path / "out").exists()

@@ -89,8 +89,10 @@ def test_all_faults_of_the_data_come_in_one_message_before_anything_is_written(t
     assert not (tmp_path / "run").exists()
 
 
-def test_target_labels_never_change_a_run(training, tmp_path, knees):
-    training(tmp_path / "with").execute()
+def test_target_labels_and_scans_in_other_planes_never_change_a_run(training, tmp_path, knees):
+    target = shutil.copytree(knees / "target", tmp_path / "target")
+    save(target / "images" / "axial.nii")
+    training(tmp_path / "with", target_dir=target).execute()
     training(tmp_path / "without", target_dir=knees / "target" / "images").execute()
     assert same(weights(tmp_path / "with"), weights(tmp_path / "without"))
 

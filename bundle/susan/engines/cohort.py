@@ -78,6 +78,14 @@ class Cohort:
                 self._faults.append(f"label {index + 1} ({name}) is in no label map; name your labels with --labels")
         if self._faults:
             raise UsageError("\n  ".join(["the data cannot be trained on:", *self._faults]))
+        self.planes = sorted({member.grid.plane for member in self.source})
+        alike = [member for member in self.target if member.grid.plane in self.planes]
+        if len(alike) < len(self.target):
+            others = (
+                f"{len(self.target) - len(alike)} target scans are not {' or '.join(self.planes)}, as the source is"
+            )
+            logger.warning("%s%s. Their masks will be marked `check`.", others, ", and are left out" if alike else "")
+            self.target = alike or self.target
         logger.info("Checked %d labelled and %d unlabelled scans.", len(self.source), len(self.target))
 
     def _check(self, side: str, pairs: Sequence[tuple[Case, Case | None]]) -> list[Member]:

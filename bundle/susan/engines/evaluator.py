@@ -18,7 +18,6 @@ from tqdm import tqdm
 from susan import __version__
 from susan.engines import running
 from susan.engines.model import TrainedModel
-from susan.errors import UsageError
 from susan.io.atomic import locked
 from susan.io.batch import Batch, Product
 from susan.io.nifti import encode_nifti
@@ -47,7 +46,7 @@ class CaseEvaluator(Evaluator):
         model: TrainedModel,
         inferer: Inferer,
         postprocessing: Callable[[dict], dict],
-        output_dir: Path | str | None,
+        output_dir: Path | str,
         labels: Sequence[str],
         model_doubts: Sequence[str] = (),
         kind: str = "mask",
@@ -59,9 +58,7 @@ class CaseEvaluator(Evaluator):
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
 
     def run(self, global_epoch: int = 1) -> Outcome:  # type: ignore[override]
-        if self.output_dir is None:
-            raise UsageError("--output_dir is missing")
-        folder = Path(self.output_dir)
+        folder, _ = Path(self.output_dir), self.model.network  # weights that cannot be loaded fail once, here
         shaping = {key: value for key, value in self.settings.items() if key not in running.JOB_IDS}
         digest = hashlib.sha256(json.dumps([__version__, shaping], sort_keys=True).encode()).hexdigest()
         self._batch = Batch(folder, KINDS[self.kind][0], self.model.digest[:16], digest)

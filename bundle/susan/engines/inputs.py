@@ -12,8 +12,8 @@ def chosen_scans(
     folder: Path | str | None, series: object = None, echo: int | None = None, output: Path | str | None = None
 ) -> list[Case]:
     """Every case in `folder`, with those that are not to be worked on marked as skipped."""
-    if folder is None:
-        raise UsageError("--dataset_dir is missing")
+    if folder is None:  # MONAI's property check builds every item, with no folder set
+        return []
     if output is not None and Path(output).resolve() == Path(folder).resolve():
         raise UsageError(f"the output must be another folder than the input, {folder}, which is never changed")
     cases = find_cases(Path(folder), None if output is None else Path(output))
@@ -42,7 +42,7 @@ def labelled_scans(
 ) -> list[tuple[Case, Case]]:
     """As `labelled_pairs`, but any fault refuses the folder."""
     if folder is None:
-        raise UsageError("--dataset_dir is missing")
+        return []
     pairs, faults = labelled_pairs(Path(folder), series, echo)
     if faults:
         raise UsageError("\n  ".join(["the data cannot be evaluated:", *faults]))

@@ -82,7 +82,9 @@ class Susan(nn.Module):
     def generator_pass(self, x: Tensor, M_x: Tensor, y: Tensor, progress: float = 1.0) -> Pass:
         """In evaluation mode the averaged B stands in for B."""
         B = self.B if self.training else self.model
-        result, inputs, masks = Pass(), {}, {}
+        result = Pass()
+        inputs: dict[str, Tensor] = {}
+        masks: dict[str, Tensor] = {}
         if t := self.translation:
             x_t, y_t, masks["seg"] = x[: t.batch], y[: t.batch], M_x[: t.batch]
             result.F_x, M_f = t.F.dual(x_t)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -37,28 +38,35 @@ def check_format(root: Path) -> None:
 
 
 class TrainedModel:
-    """The network for scans of one `contrast`, with its weights loaded strictly: B for "target", F for "source"."""
+    """The network for scans of one `contrast`: B for "target", F for "source". Weights load strictly, on first use."""
 
     def __init__(
         self, bundle_root: Path | str, contrast: str, backward: RNet, forward: RNet | None, device: torch.device | str
     ) -> None:
-        root, contrast = Path(bundle_root).resolve(), str(contrast)
+        self.root, self.device, contrast = Path(bundle_root).resolve(), device, str(contrast)
         if contrast not in WEIGHTS:
             raise UsageError(f"the contrast is source or target; got {contrast!r}")
-        if not (root / WEIGHTS["target"]).is_file():
+        if self.root != running.bundle_root():  # other settings can fit the weights, and give a wrong mask
+            raise UsageError(f"a model runs with its own configs: give --config_file from {self.root / 'configs'}")
+        untrained = backward if contrast == "target" else forward
+        if untrained is None:
+            raise UsageError(f"{self.root} was trained without translation, so it has no network F")
+        self.path, self._untrained = self.root / WEIGHTS[contrast], untrained
+
+    @cached_property
+    def network(self) -> RNet:
+        if not self.path.is_file():
             raise UsageError(
-                f"{root} holds no trained model. Make one with `susan train`, then give its folder as --model RUN, "
-                "or --config_file RUN/configs/inference.json to MONAI"
+                f"there is no trained model at {self.path}. Make one with `susan train`, then give its folder as "
+                "--model RUN, or --config_file RUN/configs/inference.json to MONAI"
             )
-        check_format(root)
-        if root != running.bundle_root():  # other settings can fit the weights, and give a wrong mask
-            raise UsageError(f"a model runs with its own configs: give --config_file from {root / 'configs'}")
-        network = backward if contrast == "target" else forward
-        if network is None:
-            raise UsageError(f"{root} was trained without translation, so it has no network F")
+        check_format(self.root)
         try:
-            network.load_state_dict(load_tensors(root / WEIGHTS[contrast]))
+            self._untrained.load_state_dict(load_tensors(self.path))
         except RuntimeError:
-            raise SusanError(f"{root / WEIGHTS[contrast]} does not fit the network in its configs") from None
-        self.network = network.to(device).eval()
-        self.digest = file_digest(root / WEIGHTS[contrast])
+            raise SusanError(f"{self.path} does not fit the network in its configs") from None
+        return self._untrained.to(self.device).eval()
+
+    @cached_property
+    def digest(self) -> str:
+        return file_digest(self.path)

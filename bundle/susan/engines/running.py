@@ -16,9 +16,16 @@ from susan.io.outcome import Outcome
 
 FOLDER_IDS = ("bundle_root", "dataset_dir", "source_dir", "target_dir", "output_dir")
 LOCAL_IDS = (*FOLDER_IDS, "device", "series", "echo")  # where the data is and what runs it: not settings of a model
-JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs")  # what to do, not how
+JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
 ENTRY_IDS = (*JOB_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
-OPTIONAL_IDS = ("dataset_dir", "pixel_mm", "patch", "expected", "intensity")  # an overlay or override can idle them
+OPTIONAL_IDS = (
+    "dataset_dir",
+    "pixel_mm",
+    "patch",
+    "expected",
+    "planes",
+    "intensity",
+)  # an overlay or override can idle them
 logger = logging.getLogger(__name__)
 
 
@@ -39,7 +46,7 @@ def bundle_root() -> Path:
 
 def settings() -> dict[str, Any]:
     """The running config, merged and overridden, without the entries that belong to one machine."""
-    config = {key: value for key, value in running_workflow().parser.config.items() if key not in LOCAL_IDS}
+    config = {key: value for key, value in running_workflow().parser[""].items() if key not in LOCAL_IDS}
     del config["_meta_"]
     return json.loads(json.dumps(config, default=str))
 
@@ -60,7 +67,7 @@ def launch() -> Outcome:
 
 def execute() -> Outcome:
     parser = running_workflow().parser
-    if faults := list(_faults(parser.config)):
+    if faults := list(_faults(parser[""])):
         raise UsageError("; ".join(faults))
     with unwrapped():
         return parser.get_parsed_content("job").run()
@@ -76,6 +83,7 @@ def _check_arguments() -> None:
 
 def _faults(config: dict[str, Any]) -> Iterator[str]:
     used = set(re.findall(r"[@%](\w+)", json.dumps(config, default=lambda _: None)))
+    yield from (f"--{key} is missing" for key in config.get("required", ()) if config[key] is None)
     for key, value in config.items():
         if key not in used and key not in ENTRY_IDS + OPTIONAL_IDS:
             yield f"--{key} is not a setting of this config"

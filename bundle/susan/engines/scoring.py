@@ -71,7 +71,7 @@ class EvaluationJob:
 
     def run(self) -> Outcome:
         rows, pairing = self.evaluator.run().rows, Pairing()
-        folder = Path(str(self.evaluator.output_dir))
+        folder = Path(self.evaluator.output_dir)
         for row, (image, reference) in zip(rows, self.pairs, strict=True):
             if row.mask:
                 pairing.pairs.append((Case(image.name, folder / row.mask), reference))

@@ -68,10 +68,10 @@ class SusanTrainer(Trainer):
         self.progress = 0.0
         self._rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in optimizers.values()]
         self._register_handlers(train_handlers)
-        self.add_event_handler(Events.ITERATION_COMPLETED, lambda: self.history.finished and self.terminate())
+        self.add_event_handler(Events.ITERATION_COMPLETED, self._stop_if_finished)
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
 
-    def run(self) -> None:
+    def run(self) -> None:  # type: ignore[override]
         """The run folder must be open."""
         self.schedule.start(self.epoch_steps, self._resume(self.run_folder.load_checkpoint()))
         if not self.history.finished:
@@ -133,6 +133,10 @@ class SusanTrainer(Trainer):
         if step % HISTORY_STEPS == 0:
             self.history.losses.append({"step": step + 1, **terms})
         return terms
+
+    def _stop_if_finished(self) -> None:
+        if self.history.finished:
+            self.terminate()
 
     def _descend(self, loss: torch.Tensor, *names: str) -> None:
         optimizers = [self.optimizers[name] for name in names if name in self.optimizers]

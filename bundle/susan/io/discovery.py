@@ -20,7 +20,8 @@ def discover(root: Path, exclude: Path | None = None) -> list[Case]:
     """All cases at or below `root` and outside the folder `exclude`, sorted by name."""
     root = Path(os.path.abspath(root))  # noqa: PTH100 - resolve() would rename a linked file
     base = root if root.is_dir() else root.parent
-    cases, instances, unreadable = [], [], []
+    cases, instances = [], []
+    unreadable: list[Path] = []
     for path in _walk(root, exclude, unreadable):
         relative = path.relative_to(base).as_posix()
         if suffix := image_suffix(path):

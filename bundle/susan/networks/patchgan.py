@@ -15,13 +15,11 @@ class PatchGAN(nn.Sequential):
     The first `halvings` layers have stride 2. Widths 64, 128, 256, 512 make the 70 x 70 PatchGAN of pix2pix.
     """
 
-    def __init__(
-        self, slices: int, widths: Sequence[int], norm: str | None, halvings: int = 3, he: bool = False
-    ) -> None:
+    def __init__(self, slices: int, widths: Sequence[int], norm: str, halvings: int = 3, he: bool = False) -> None:
         super().__init__()
         for depth, (inputs, outputs) in enumerate(pairwise([slices, *widths])):
-            self.append(nn.Conv2d(inputs, outputs, 4, 2 if depth < halvings else 1, 1, bias=not (depth and norm)))
-            if depth and norm:
+            self.append(nn.Conv2d(inputs, outputs, 4, 2 if depth < halvings else 1, 1, bias=depth == 0))
+            if depth:
                 self.append(get_norm_layer((norm, {"affine": True}), spatial_dims=2, channels=outputs))
             self.append(nn.LeakyReLU(0.2, inplace=True))
         self.append(nn.Conv2d(widths[-1], 1, 4, 1, 1))

@@ -20,12 +20,14 @@ class DoubtCertaintyd(Transform):
 
 
 class DoubtAnatomyd(Transform):
-    """For "pred" as a mask on the scan's grid."""
+    """For "pred" as a mask on the scan's grid. `expected` and `planes` are those of the labelled scans."""
 
-    def __init__(self, names: Sequence[str], expected: Sequence[Expected]) -> None:
-        self.names, self.expected = names, expected
+    def __init__(self, names: Sequence[str], expected: Sequence[Expected], planes: Sequence[str]) -> None:
+        self.names, self.expected, self.planes = names, expected, planes
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        mask = data["pred"]
-        doubts = anatomy_doubts(mask.as_tensor()[0].numpy(), current_grid(mask).spacing, self.names, self.expected)
+        grid, doubts = current_grid(data["pred"]), []
+        if self.planes and grid.plane not in self.planes:
+            doubts.append(f"the scan is {grid.plane}, but the model learned from {' and '.join(self.planes)} labels")
+        doubts += anatomy_doubts(data["pred"].as_tensor()[0].numpy(), grid.spacing, self.names, self.expected)
         return data | {"doubts": data.get("doubts", []) + doubts}

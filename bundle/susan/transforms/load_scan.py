@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
@@ -20,6 +21,11 @@ def original_grid(image: MetaTensor) -> Grid:
     return Grid(tuple(map(int, image.meta["spatial_shape"])), np.asarray(image.meta["original_affine"]))
 
 
+def as_tensor(array: np.ndarray, grid: Grid, meta: dict[str, Any] | None = None) -> MetaTensor:
+    """With a channel axis in front."""
+    return MetaTensor(np.ascontiguousarray(array[None]), torch.as_tensor(grid.affine), meta)
+
+
 def current_grid(image: MetaTensor) -> Grid:
     return Grid(tuple(image.shape[1:]), image.affine.numpy())
 
@@ -30,7 +36,7 @@ class LoadScand(Transform):
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         scan = read_scan(_as_case(data["image"]))
         meta = {"original_affine": scan.grid.affine, "spatial_shape": scan.grid.shape}
-        return data | {"image": MetaTensor(scan.array[None], scan.grid.affine, meta), "scan": scan}
+        return data | {"image": as_tensor(scan.array, scan.grid, meta), "scan": scan}
 
 
 class LoadLabeld(Transform):
@@ -44,7 +50,7 @@ class LoadLabeld(Transform):
             return data
         grid = current_grid(data["image"])
         labels = read_labels(_as_case(data["label"]), self.classes - 1, self.label_map).on(grid)
-        return data | {"label": MetaTensor(labels[None].copy(), grid.affine)}
+        return data | {"label": as_tensor(labels, grid)}
 
 
 def _as_case(source: Case | Path | str) -> Case:

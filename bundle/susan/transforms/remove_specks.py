@@ -16,7 +16,7 @@ class RemoveSpecksd(Transform):
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         mask = data["pred"].as_tensor()[0].numpy()
         cleaned = remove_specks(mask)
-        removed = np.count_nonzero(mask != cleaned) / max(np.count_nonzero(mask), 1)
+        removed = np.count_nonzero(mask != cleaned) / (np.count_nonzero(mask) or 1)
         doubts = [f"stray pieces, {removed:.0%} of the mask, were removed"] if removed > MAX_REMOVED else []
         cleaned_mask = MetaTensor(cleaned[None], data["pred"].affine)
         return data | {"pred": cleaned_mask, "doubts": data.get("doubts", []) + doubts}

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
 from monai.transforms import Transform
 from nibabel import orientations
 from torch.nn import functional
 
-from susan.transforms.load_scan import original_grid
+from susan.transforms.load_scan import as_tensor, original_grid
 
 SLICE_ORDER = np.array([[0, 1], [1, 1], [2, 1]])
 
@@ -43,4 +42,4 @@ class RestoreGridd(Transform):
             plane = resized[0] if self.intensity else resized.max(0).indices
             restored[index, top : top + height, left : left + width] = plane.cpu().numpy()
         restored = orientations.apply_orientation(restored, orientations.ornt_transform(SLICE_ORDER, order))
-        return data | {"pred": MetaTensor(restored[None].copy(), grid.affine)}
+        return data | {"pred": as_tensor(restored, grid)}
