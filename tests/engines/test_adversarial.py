@@ -8,7 +8,7 @@ from builders import voxels
 from susan.engines.workflows import Workflow, recipe_configs
 from susan.transforms.simulation.phantom import write_cohort
 
-GAIN = 0.05  # of mean Dice over source-only training
+GAIN = 0.2  # of mean Dice over source-only training: far from both outcomes, so that no processor tips the test
 SMALL = {
     "network_def#widths": [16, 24, 32, 32],
     "pixel_mm": 2.5,

@@ -66,10 +66,11 @@ def test_least_squares_and_dice():
 
 
 def test_self_training_starts_on_time_and_learns_the_clean_masks_from_changed_images():
-    halved = SelfTraining(0.5, 1, lambda batch: batch | {"image": batch["image"] / 2})
+    halved = SelfTraining(0.5, 100, 1, lambda batch: batch | {"image": batch["image"] / 2})
     method = Susan(Line(1.0, 0, 2), SegmentationLoss(), WEIGHTS | {"direct": 1, "self": 1}, self_training=halved)
     assert set(method.generator_pass(x, M_x, y, progress=0.4).terms) == {"direct"}
-    assert method.generator_pass(x, M_x, y, 0.5).terms["self"].item() == pytest.approx(-log(2 / 3 * 4 / 5) / 2)
+    assert set(method.generator_pass(x, M_x, y, progress=0.9, step=99).terms) == {"direct"}
+    assert method.generator_pass(x, M_x, y, 0.5, 100).terms["self"].item() == pytest.approx(-log(2 / 3 * 4 / 5) / 2)
 
 
 def test_the_model_is_the_moving_average():

@@ -33,7 +33,7 @@ def interrupt(workflow, step):
 
 @pytest.mark.parametrize("recipe", ["default", "paper,small"])
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(training, tmp_path, knees, recipe):
-    options = {"max_steps": 24, "train#handlers#2#steps": 7}
+    options = {"max_steps": 24, "train#handlers#2#steps": 7, "self_training#least_steps": 0}
     training(tmp_path / "whole", recipe, **options).execute()
     interrupt(training(tmp_path / "broken", recipe, **options), 18)
     unfinished = susan.segment(knees / "target", tmp_path / "masks", model=tmp_path / "broken")

@@ -10,12 +10,12 @@ from susan.io.outcome import Outcome
 logger = logging.getLogger(__name__)
 
 
-def demo(output: Path | str, *, max_steps: int = 400, device: str | None = None) -> Outcome:
+def demo(output: Path | str, *, max_steps: int = 1000, device: str | None = None) -> Outcome:
     """Train, segment and evaluate on simulated knees, in a few minutes.
 
     Args:
         output: The folder for the simulated scans, the run, the masks and the report.
-        max_steps: Of the training.
+        max_steps: Of the training, which also ends after 7 minutes.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
     from susan.engines.scoring import pair_masks, score_pairs
@@ -27,7 +27,7 @@ def demo(output: Path | str, *, max_steps: int = 400, device: str | None = None)
     write_cohort(data / "source", "source", range(12))
     write_cohort(data / "target", "target", range(100, 112), labelled=False)
     write_cohort(data / "test", "target", range(200, 204))
-    logger.info("%s", train(data / "source", data / "target", run, max_steps=max_steps, device=device))
+    logger.info("%s", train(data / "source", data / "target", run, max_steps=max_steps, max_minutes=7, device=device))
     masks = segment(data / "test" / "images", output, model=run, device=device)
     scores = score_pairs(pair_masks(output, data / "test" / "labels", exclude=data), output)
     summary = f"Simulated knees, so no measure of accuracy on real ones.\nMasks: {masks.summary}\n{scores.summary}"

@@ -5,6 +5,7 @@ segments it; B maps y to the source contrast and segments it (equations 7, 10 an
 """
 
 import copy
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -31,9 +32,13 @@ class Translation:
 
 @dataclass(eq=False)
 class SelfTraining:
-    """From `start` of the schedule on, B learns the averaged B's masks of `batch` target slices, seen augmented."""
+    """B learns the averaged B's masks of `batch` target slices, seen augmented.
+
+    It begins at `start` of the schedule and not before `least_steps`: the masks of a young B would lock its errors in.
+    """
 
     start: float
+    least_steps: int
     batch: int
     augmentation: Augmentation
 
@@ -79,7 +84,7 @@ class Susan(nn.Module):
         """What segments the target contrast."""
         return self.averaged or self.B
 
-    def generator_pass(self, x: Tensor, M_x: Tensor, y: Tensor, progress: float = 1.0) -> Pass:
+    def generator_pass(self, x: Tensor, M_x: Tensor, y: Tensor, progress: float = 1.0, step: float = math.inf) -> Pass:
         """In evaluation mode the averaged B stands in for B."""
         B = self.B if self.training else self.model
         result = Pass()
@@ -91,7 +96,7 @@ class Susan(nn.Module):
             inputs |= {"seg": result.F_x, "y": y_t}
         if self.weights["direct"]:
             inputs["direct"], masks["direct"] = self._direct_batch(x, M_x)
-        if (s := self.self_training) and progress >= s.start:
+        if (s := self.self_training) and progress >= s.start and step >= s.least_steps:
             inputs["self"], masks["self"] = self._self_training_batch(s, y)
 
         # One batch, so that B's normalisation statistics are those of everything that it sees.

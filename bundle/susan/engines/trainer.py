@@ -116,7 +116,7 @@ class SusanTrainer(Trainer):
 
         method.discriminators.requires_grad_(False)
         with self.seeded(step), self.autocast():
-            result = method.generator_pass(x, M_x, y, self.schedule.progress(step))
+            result = method.generator_pass(x, M_x, y, self.schedule.progress(step), step)
         terms = self._finite(result.terms)
         self._descend(method.generator_loss(result), "B", "F")
 
