@@ -75,8 +75,10 @@ def test_a_mixed_folder_gets_a_row_a_case_and_bad_scans_stop_nothing(run, scan, 
     assert "the scan is axial, but the model learned from sagittal" in (folder / "out/results.csv").read_text()
     assert len(list((folder / "out").glob("*.nii.gz"))) == 3
     assert susan.segment(folder / "scout", tmp_path / "none", model=run).exit_code == 1
-    with pytest.raises(UsageError, match="another folder"):
-        susan.segment(folder, folder, model=run)
+    assert "skipped: a label map" in susan.inspect(folder / "out" / "good_seg.nii.gz").summary
+    for output in (folder, folder / "scout"):
+        with pytest.raises(UsageError, match="another folder"):
+            susan.segment(folder, output, model=run)
 
 
 def test_names_stay_text(run, scan, tmp_path):
@@ -94,7 +96,9 @@ def test_no_patient_detail_reaches_a_log_report_or_model(training, run, scan, tm
     caplog.set_level(logging.INFO)
     dicom_series(tmp_path / "in" / "a", scan.array, scan.grid.affine)
     training(tmp_path / "out" / "run", target_dir=tmp_path / "in").execute()
-    dicom_series(tmp_path / "in" / "b")[2].unlink()
+    dicom_series(tmp_path / "in" / "b", SeriesDescription="knee_Quillfeather 19570314")[2].unlink()
+    for path, kept in zip(dicom_series(tmp_path / "in" / "c", prefix="Quillfeather"), (140, -9), strict=False):
+        path.write_bytes(path.read_bytes()[:kept])
     printed = str(susan.segment(tmp_path / "in", tmp_path / "out" / "masks", model=run))
     printed += str(susan.inspect(tmp_path / "in", cases=tmp_path / "out" / "cases.csv"))
     written = [(printed + caplog.text + "".join(capfd.readouterr())).encode()]
@@ -107,7 +111,9 @@ def test_no_patient_detail_reaches_a_log_report_or_model(training, run, scan, tm
 @pytest.mark.parametrize(("to", "start"), [("target", "source"), ("source", "target")])
 def test_translations_are_marked_and_lie_on_the_inputs_grid(run, knees, tmp_path, to, start):
     source = next((knees / start / "images").iterdir())
+    susan.segment(source, tmp_path, model=run)
     (row,) = susan.translate(source, tmp_path, model=run, to=to).rows
+    assert len(table(tmp_path / "results.csv")) == 2, "the mask keeps its verdict"
     image = nib.load(tmp_path / row.mask)
     assert row.mask.endswith("_synthetic.nii.gz") and b"not for diagnosis" in image.header["descrip"].item()
     assert np.array_equal(image.affine, nib.load(source).affine)
@@ -120,6 +126,7 @@ def test_evaluate_pairs_by_name_and_shows_what_it_could_not_score(knees, tmp_pat
     truth = read(references / "labels/knee000.nii.gz")
     save(tmp_path / "masks/knee000_seg.nii.gz", truth.array * (truth.array != 4), truth.grid.affine, AXIS_ORDERS[29])
     save(tmp_path / "masks/knee001_seg.nii.gz", truth.array)
+    (references / "labels/knee003.nii.gz").rename(tmp_path / "masks/knee003_seg.nii.gz")
     outcome = susan.evaluate(tmp_path / "masks", references, tmp_path / "out")
     rows = table(tmp_path / "out/metrics.csv")
     assert [(row["label"], row["dice"], row["voe"], row["assd_mm"]) for row in rows if row["case"] == "knee000"] == [
@@ -128,4 +135,5 @@ def test_evaluate_pairs_by_name_and_shows_what_it_could_not_score(knees, tmp_pat
     ]
     notes = {row["case"]: row["notes"] for row in rows}
     assert "different grids" in notes["knee001"] and "no mask" in notes["knee002"]
+    assert notes["knee003"] == "no reference for this mask"
     assert outcome.exit_code == 1 and "1 cases scored, 3 not scored" in outcome.summary

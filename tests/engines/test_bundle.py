@@ -77,6 +77,7 @@ def test_a_moved_run_gives_the_same_mask_through_monai_and_susan(run, knees, tmp
         ({"source_dir": "/data/scan#1"}, "as typed"),
         ({"source_dir": "$open('evaluated', 'w')"}, "as typed"),
         ({"output_dir": 9001}, "as typed"),
+        ({"slices": 2}, "slices must be odd"),
         ({"max_steps": 0}, "--max_steps"),
         ({"source_dir": ".", "target_dir": "."}, "must hold images/ and labels/"),
         ({"target_dir": "."}, "--source_dir is missing"),

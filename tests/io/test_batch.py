@@ -1,18 +1,18 @@
 import pytest
 
-from builders import noise, save, table
+from builders import dicom_series, noise, save, table
 from susan.errors import UsageError
 from susan.io import atomic
 from susan.io import batch as batch_module
 from susan.io.batch import Batch, Product
 from susan.io.read import read_scan
-from susan.io.selection import find_cases
+from susan.io.selection import choose_scans, find_cases
 
 
-def run_batch(root, output, weights="w", settings="s"):
+def run_batch(root, output, weights="w", settings="s", echo=None):
     """Returns the names that were worked on, and the rows of the table."""
     batch, worked = Batch(output, "_seg.nii.gz", weights, settings), []
-    for case in find_cases(root):
+    for case in choose_scans(find_cases(root), echo=echo):
 
         def work(case=case):
             worked.append(case.name)
@@ -88,4 +88,36 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
 
 def test_two_commands_cannot_share_an_output(tmp_path):
     with atomic.locked(tmp_path), pytest.raises(UsageError, match="another command"), atomic.locked(tmp_path):
+        pass
+
+
+def test_a_forgotten_echo_or_an_absent_file_costs_no_mask(tmp_path):
+    save(tmp_path / "store" / "a.nii", noise((8, 8, 8, 2)))
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.nii").symlink_to(tmp_path / "store" / "a.nii")
+    folders = tmp_path / "in", tmp_path / "out"
+    run_batch(*folders, echo=1)
+    assert run_batch(*folders, echo=2)[0] == ["a"]
+    assert "earlier file is left" in run_batch(*folders)[1]["a"]["notes"]
+    (tmp_path / "store" / "a.nii").unlink()
+    assert run_batch(*folders, echo=2)[1]["a"]["status"] == "failed"
+    assert (tmp_path / "out" / "a_seg.nii.gz").exists()
+
+
+def test_a_name_never_passes_to_another_series_of_a_flat_folder(tmp_path):
+    owners = {}
+    for patient in range(5):
+        dicom_series(tmp_path / "dump", noise(seed=patient), prefix=str(patient), PatientID=str(9 - patient))
+        for case in find_cases(tmp_path / "dump"):
+            assert owners.setdefault(case.name, case.frames[0].path.name[0]) == case.frames[0].path.name[0]
+
+
+def test_a_damaged_record_stops_nothing(folders):
+    next((folders[1] / ".susan").glob("*.json")).write_bytes(b"")
+    assert sorted(row["status"] for row in run_batch(*folders)[1].values()) == ["check", "ok"]
+
+
+def test_a_table_of_the_users_own_is_not_replaced(tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(UsageError, match="would be lost"), Batch(tmp_path, "", "", "").opened():
         pass

@@ -39,6 +39,8 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
         ("imagesTr/x_0000", "labelsTr/x"),
         ("p1/image", "p1/label"),
         ("x", "x_seg"),
+        ("x", "x_mask"),
+        ("p1/image", "p1/seg"),
         ("images/label-study", "labels/label-study_seg"),
     ],
 )
@@ -81,7 +83,7 @@ def test_an_edited_case_list_stands_for_the_folder(case_list, saved):
     rows = table(case_list)
     assert [rows[2][key] for key in ("plane", "spacing", "description")] == ["axial", "1 x 1 x 3", "'=AX T2"]
     rows[0] |= {"use": "no"}
-    rows[1] |= {"use": "yes", "echo": "2", "subject": "s9", "notes": ""}
+    rows[1] |= {"echo": "2", "subject": "s9", "notes": ""}
     write_table(case_list, list(rows[0]), rows)
     case_list.write_text(saved(case_list.read_text("utf-8")), "utf-8")
     assert [(case.name, bool(case.skipped), case.echo, case.subject) for case in find_cases(case_list)] == [
@@ -97,3 +99,10 @@ def test_faults_of_a_case_list_name_their_lines_and_edits_are_kept(case_list):
         find_cases(case_list)
     with pytest.raises(UsageError, match="may hold your edits"):
         susan.inspect(case_list.parent / "in", cases=case_list)
+
+
+def test_a_case_list_overrules_a_localiser_guessed_from_its_description(tmp_path):
+    dicom_series(tmp_path / "in", SeriesDescription="cartilage survey")
+    assert "skipped: a localiser" in susan.inspect(tmp_path / "in", cases=tmp_path / "cases.csv").summary
+    (tmp_path / "cases.csv").write_text((tmp_path / "cases.csv").read_text().replace("./in,no", "./in,yes"))
+    assert "1 of 1" in susan.inspect(tmp_path / "cases.csv").summary

@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -112,6 +114,9 @@ def test_frames_of_an_enhanced_file_have_their_own_position_and_scale(tmp_path):
     ]
     data.save_as(tmp_path / "a.dcm", enforce_file_format=True)
     volume = read(tmp_path)
+    assert only_case(tmp_path / "a.dcm").name == tmp_path.name
+    shutil.copy(tmp_path / "a.dcm", tmp_path / "b.dcm")
+    assert only_case(tmp_path / "a.dcm").name == f"{tmp_path.name}_1"
     assert np.allclose(volume.array, noise() * np.arange(1, 7) + np.arange(6))
     assert np.allclose(volume.grid.affine, affine())
 
@@ -167,6 +172,13 @@ def test_a_file_without_a_preamble_is_read(tmp_path):
         data.preamble, data.file_meta = None, pydicom.dataset.FileMetaDataset()
         data.save_as(path, implicit_vr=True, little_endian=True)
     assert np.array_equal(read(tmp_path).array, noise())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_path_that_itk_cannot_take_is_refused(tmp_path):
+    dicom_series(tmp_path / os.fsdecode(b"M\xfcller"))
+    with pytest.raises(ScanError, match="UTF-8"):
+        read(tmp_path)
 
 
 def test_real_vendor_series_load_as_expected(real_data):

@@ -20,21 +20,21 @@ def inspect(
         echo: Which volume to take where a scan holds several, from 1.
     """
     from susan.io.case_list import describe, write_case_list
-    from susan.io.selection import choose_scans, find_cases
+    from susan.io.selection import NO_SCANS, choose_scans, find_cases
 
     if cases is not None and (Path(cases).suffix.lower() != ".csv" or Path(input).suffix.lower() == ".csv"):
         raise UsageError(f"--cases takes a name that ends in .csv, and a scan or folder as input; got {cases}")
     if cases is not None and Path(cases).exists():
         raise UsageError(f"{cases} exists and may hold your edits; delete it or give another name")
     rows = [describe(case) for case in choose_scans(find_cases(Path(input)), series, echo)]
-    usable = sum(row["use"] == "yes" for row in rows)
+    usable = sum(not row["notes"].startswith(("refused", "skipped")) for row in rows)
     columns = [name for name in SHOWN if any(row.get(name) for row in rows)]
     table = [columns] + [[row.get(name, "") for name in columns] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in table if line]
-    lines.append(f"{usable} of {len(rows)} cases can be used.")
+    lines.append(f"{usable} of {len(rows)} cases can be used." if rows else NO_SCANS)
     if cases is not None:
         write_case_list(Path(cases), Path(input), rows)
         lines.append(f"Case list: {cases}")
-    refused = any(row.get("notes", "").startswith("refused") for row in rows)
+    refused = any(row["notes"].startswith("refused") for row in rows)
     return Outcome("\n".join(lines), exit_code=int(refused or not usable), rows=rows)

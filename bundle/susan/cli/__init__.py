@@ -35,7 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("\nInterrupted. The same command again resumes.", file=sys.stderr)
         sys.exit(INTERRUPTED)
-    print(outcome)
+    print(str(outcome).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
     sys.exit(outcome.exit_code)
 
 

@@ -18,7 +18,6 @@ from tqdm import tqdm
 from susan import __version__
 from susan.engines import running
 from susan.engines.model import TrainedModel
-from susan.io.atomic import locked
 from susan.io.batch import Batch, Product
 from susan.io.nifti import encode_nifti
 from susan.io.outcome import Outcome
@@ -62,7 +61,7 @@ class CaseEvaluator(Evaluator):
         shaping = {key: value for key, value in self.settings.items() if key not in running.JOB_IDS}
         digest = hashlib.sha256(json.dumps([__version__, shaping], sort_keys=True).encode()).hexdigest()
         self._batch = Batch(folder, KINDS[self.kind][0], self.model.digest[:16], digest)
-        with locked(folder):
+        with self._batch.opened():
             with tqdm(total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
                 if len(self.dataset):
                     super().run(global_epoch)

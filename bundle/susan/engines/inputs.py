@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from susan.errors import UsageError
+from susan.io.atomic import STATE_FOLDER
 from susan.io.case import Case
 from susan.io.pairing import is_label, pair, pair_key
 from susan.io.selection import choose_scans, find_cases
@@ -14,10 +15,15 @@ def chosen_scans(
     """Every case in `folder`, with those that are not to be worked on marked as skipped."""
     if folder is None:  # MONAI's property check builds every item, with no folder set
         return []
-    if output is not None and Path(output).resolve() == Path(folder).resolve():
-        raise UsageError(f"the output must be another folder than the input, {folder}, which is never changed")
-    cases = find_cases(Path(folder), None if output is None else Path(output))
-    return choose_scans(cases, series, echo)
+    if output is None:
+        return choose_scans(find_cases(Path(folder)), series, echo)
+    inside, outside = Path(output).resolve(), Path(folder).resolve()
+    is_new_part = inside.is_relative_to(outside) and not (inside / STATE_FOLDER).exists() and inside.is_dir()
+    if inside == outside or (is_new_part and find_cases(inside)):
+        raise UsageError(
+            f"the output must be another folder than those with the scans, which are never changed: {output}"
+        )
+    return choose_scans(find_cases(Path(folder), inside), series, echo)
 
 
 def labelled_pairs(

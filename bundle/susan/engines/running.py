@@ -69,8 +69,15 @@ def execute() -> Outcome:
     parser = running_workflow().parser
     if faults := list(_faults(parser[""])):
         raise UsageError("; ".join(faults))
+    try:
+        with unwrapped():
+            job = parser.get_parsed_content("job")
+    except RuntimeError as error:
+        if not isinstance(error.__cause__, ValueError | TypeError):
+            raise
+        raise UsageError(f"a setting is wrong: {error.__cause__} ({str(error).partition(' with ')[0]})") from error
     with unwrapped():
-        return parser.get_parsed_content("job").run()
+        return job.run()
 
 
 def _check_arguments() -> None:

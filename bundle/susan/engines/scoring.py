@@ -15,7 +15,7 @@ from susan.io.atomic import locked
 from susan.io.case import Case
 from susan.io.labels import read_labels
 from susan.io.outcome import Outcome
-from susan.io.pairing import Pairing, is_label, pair, pair_key
+from susan.io.pairing import Pairing, is_label, pair, pair_key, role_folder
 from susan.io.selection import find_cases
 from susan.reports.scores import write_scores
 
@@ -36,7 +36,7 @@ def pair_masks(predicted: Path, reference: Path, exclude: Path | None = None) ->
 def score_pairs(pairing: Pairing, folder: Path, label_map: dict[int, int] | None = None) -> Outcome:
     """Masks are on the left of `pairing` and references on its right. `label_map` applies to the references."""
     scored: dict[str, dict[int, Scores]] = {}
-    unscored = {_name(case): "no mask for this reference" for case in pairing.only_right}
+    unscored = {_name(case): "no mask from the model for this reference" for case in pairing.only_right}
     for mask, reference in tqdm(pairing.pairs, "Scoring", unit="scan", leave=False, disable=None):
         try:
             scored[_name(mask)] = _score_case(mask, reference, label_map)
@@ -73,7 +73,7 @@ class EvaluationJob:
         rows, pairing = self.evaluator.run().rows, Pairing()
         folder = Path(self.evaluator.output_dir)
         for row, (image, reference) in zip(rows, self.pairs, strict=True):
-            if row.mask:
+            if row.weights:  # neither failed, nor a mask of the user's own
                 pairing.pairs.append((Case(image.name, folder / row.mask), reference))
             else:
                 pairing.only_right.append(reference)
@@ -82,8 +82,11 @@ class EvaluationJob:
 
 def _label_maps(cases: list[Case]) -> list[Case]:
     cases = [case for case in cases if not case.skipped and not case.frames]
-    marked = {pair_key(case.name) for case in cases if is_label(case.name)}
-    return [case for case in cases if is_label(case.name) or pair_key(case.name) not in marked]
+    marked = {case.name for case in cases if is_label(case.name) or case.name.endswith("_seg")}
+    keys = set(map(pair_key, marked))
+    return [
+        case for case in cases if case.name in marked or not (role_folder(case.name) or pair_key(case.name) in keys)
+    ]
 
 
 def _name(case: Case) -> str:

@@ -33,7 +33,12 @@ class Workflow(ConfigWorkflow):
         if "device" in overrides:
             overrides["device"] = _usable(overrides["device"])
         logging.getLogger(ConfigWorkflow.__module__).setLevel(logging.ERROR)  # it warns that logging is left alone
-        super().__init__([str(file) for file in files], logging_file=False, **overrides)
+        try:
+            super().__init__([str(file) for file in files], logging_file=False, **overrides)
+        except (ValueError, KeyError) as error:
+            raise UsageError(
+                f"{', '.join(file.name for file in files)} cannot be read as one config: {error}"
+            ) from None
         self.initialize()
 
     def execute(self) -> Outcome:

@@ -6,16 +6,20 @@ one record an output in OUTPUT/.susan.
 
 import hashlib
 import logging
+import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from susan.errors import ScanError, UsageError, unwrapped
-from susan.io.atomic import STATE_FOLDER, read_json, write_bytes, write_json
+from susan.io.atomic import STATE_FOLDER, locked, read_json, write_bytes, write_json
 from susan.io.case import Case, file_digest
 from susan.io.outcome import Outcome
 from susan.io.read import fingerprint
+from susan.io.selection import NO_SCANS
 from susan.io.tables import write_table
 
 FORMAT = 1
@@ -50,6 +54,16 @@ class Batch:
         self.folder, self.suffix, self.weights, self.settings = folder, suffix, weights, settings
         self.rows: list[Row] = []
 
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        mark = self.folder / STATE_FOLDER / "batch"
+        for name in ("results.csv", "report.html"):
+            if (self.folder / name).exists() and not mark.exists():
+                raise UsageError(f"{self.folder / name} is not from a batch, and would be lost; choose another OUTPUT")
+        with locked(self.folder):
+            mark.touch()
+            yield
+
     def process(self, case: Case, work: Callable[[], Product]) -> Row:
         try:
             with unwrapped():
@@ -60,42 +74,48 @@ class Batch:
             logger.debug("%s failed", case.name, exc_info=True)
             cause = error.__cause__ or error
             notes = str(error) if isinstance(error, ScanError) else f"{type(cause).__name__}: {cause}"
-            row = Row(case.name, "failed", notes)
+            kept = (self.folder / (case.name + self.suffix)).exists()
+            row = Row(case.name, "failed", notes + ("; the earlier file is left as it is" if kept else ""))
         self.rows.append(row)
         return row
 
     def finish(self) -> list[Row]:
         """Write results.csv: this call's cases, and those of earlier calls whose file is still in the folder."""
-        rows = {row.case: row for row in self.rows}
-        for path in (self.folder / STATE_FOLDER).glob("*.json"):
-            row = Row(**read_json(path)["row"])
-            if (row.case not in rows or rows[row.case].status == "skipped") and (self.folder / row.mask).exists():
-                rows[row.case] = row
-        table = [rows[name] for name in sorted(rows)]
+        rows = {row.case + self.suffix: row for row in self.rows}
+        for record in filter(None, map(self._read_record, (self.folder / STATE_FOLDER).glob("*.json"))):
+            row = Row(**record["row"])
+            if (row.mask not in rows or rows[row.mask].status == "skipped") and (self.folder / row.mask).exists():
+                rows[row.mask] = row
+        table = sorted(rows.values(), key=lambda row: (row.case, row.mask))
         write_table(self.folder / "results.csv", ("case", "status", "notes", "mask", "weights"), map(vars, table))
         return table
 
     def outcome(self, report: Path) -> Outcome:
         counts = Counter(row.status for row in self.rows)
-        summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status]) or "No scans found"
+        summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status]) or NO_SCANS
         return Outcome(summary, report, int(counts["failed"] > 0 or not counts["ok"] + counts["check"]), self.rows)
+
+    def _read_record(self, path: Path) -> dict[str, Any]:
+        """Without a readable record, an output counts as the user's own."""
+        try:
+            record = read_json(path)
+        except (FileNotFoundError, ValueError):
+            return {}
+        if record["format"] > FORMAT:
+            raise UsageError(f"{self.folder} was written by a newer release of SUSAN; upgrade to go on with it")
+        return record
 
     def _produce(self, case: Case, work: Callable[[], Product]) -> Row:
         name = case.name + self.suffix
-        output = self.folder / name
-        record_path = self.folder / STATE_FOLDER / f"{hashlib.sha256(name.encode(errors='replace')).hexdigest()}.json"
-        record = read_json(record_path) if record_path.exists() else {}
-        if record.get("format", FORMAT) > FORMAT:
-            raise UsageError(f"{self.folder} was written by a newer release of SUSAN; upgrade to go on with it")
+        output, record_path = self.folder / name, self.folder / STATE_FOLDER / f"{_digest(name)}.json"
+        record = self._read_record(record_path)
         present = file_digest(output) if output.exists() else None
-        origin = str(case.path.resolve())
-        try:
-            scan = "" if case.fault else fingerprint(case)
-        except ScanError:
-            scan = ""  # reading it will fail too, and say why
+        if case.fault:
+            raise ScanError(case.fault)
+        origin, scan = _digest(case.path.resolve()), fingerprint(case)
         if present and record and record["scan"] != scan and record["origin"] != origin:
-            raise ScanError(f"{name} belongs to another scan of that name, {record['origin']}; choose another OUTPUT")
-        key = [scan, self.weights, self.settings]
+            raise ScanError(f"{name} belongs to another scan of that name; choose another OUTPUT")
+        key = [scan, case.echo, self.weights, self.settings]
         if present and present not in (record.get("output"), record.get("replaces")):
             row = Row(case.name, "check", f"{name} was edited or is not from this command, and is kept as it is", name)
             if record:
@@ -103,12 +123,9 @@ class Batch:
             return row
         if present and present == record["output"] and key == record["key"]:
             return Row(**record["row"])
-        try:
-            product = work()
-        except Exception:
-            if scan != record.get("scan"):
-                output.unlink(missing_ok=True)  # it shows a scan that is no longer there
-            raise
+        if present and scan != record["scan"]:
+            output.unlink()  # it shows a scan that is no longer there, whether or not the new one can be read
+        product = work()
         doubts = [*case.doubts, *product.doubts]
         notes = "; ".join(doubts + product.notes)
         row = Row(case.name, "check" if doubts else "ok", notes, name, self.weights, product.picture)
@@ -118,3 +135,8 @@ class Batch:
         write_json(record_path, record | {"row": asdict(row)})
         write_bytes(output, product.content)
         return row
+
+
+def _digest(path: Path | str) -> str:
+    """Paths can name patients, so records hold this instead."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from susan.errors import ScanError, UsageError
 from susan.io.case import Case
+from susan.io.dicom_headers import NAMED_LOCALISER
 from susan.io.discovery import discover
 from susan.io.read import open_case, read_scan
 from susan.io.tables import read_table, write_table
@@ -30,7 +31,8 @@ def describe(case: Case) -> dict[str, str]:
         volumes = open_case(case)
         grid = volumes[0].grid
         row |= {"plane": grid.plane, "spacing": " x ".join(f"{size:.3g}" for size in grid.spacing)}
-        row["echo"] = str(case.echo or "") if len(volumes) > 1 else ""
+        if len(volumes) > 1:
+            row |= {"use": "yes", "echo": str(case.echo or "")}  # filling in the echo is then enough
         return row | {"use": "yes", "notes": "; ".join([*case.doubts, *read_scan(case).notes])}
     except ScanError as error:
         return row | {"notes": f"refused: {error}"}
@@ -64,8 +66,14 @@ def read_case_list(path: Path, exclude: Path | None = None) -> list[Case]:
                 case,
                 subject=row.get("subject") or case.subject,
                 echo=int(float(echo)) if echo else None,
-                skipped=case.skipped or ("" if use else "not chosen in the case list"),
+                skipped=_why_skipped(case, use),
             )
     if faults:
         raise UsageError("\n  ".join([f"{path} cannot be used:", *faults]))
     return list(cases.values())
+
+
+def _why_skipped(case: Case, use: bool) -> str:
+    if not use:
+        return case.skipped or "not chosen in the case list"
+    return "" if case.skipped == NAMED_LOCALISER else case.skipped

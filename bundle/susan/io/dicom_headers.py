@@ -1,4 +1,7 @@
-"""Read what one DICOM file says about its frames. No name, ID or date leaves this module."""
+"""Read what one DICOM file says about its frames. No name, ID or date leaves this module.
+
+Scanners put those into file names too, so messages describe a file by its size.
+"""
 
 import hashlib
 import re
@@ -16,6 +19,7 @@ DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
 CAPTURE_CLASS = re.compile(r"1\.2\.840\.10008\.5\.1\.4\.1\.1\.7(\.\d)?$")
 NOT_SCANS = {"SR": "a report", "DOC": "a report", "SEG": "a segmentation", "RTSTRUCT": "a segmentation"}
 LOCALISER_NAME = re.compile(r"locali[sz]er|scout|survey|(3|tri)[- _]?pl(ane)?[- _]?loc", re.I)
+NAMED_LOCALISER = "a localiser, by its description"
 FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file without the preamble starts
 END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
 # What can tell repeats of one slice position apart, most telling first.
@@ -55,7 +59,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Instance:
-    """One file. `person` and `study` are digests; they and `series` serve for grouping and are never written."""
+    """One file. `person`, `study` and `series` are digests for grouping. The first two are never written."""
 
     path: Path
     person: str
@@ -84,27 +88,29 @@ def read_instance(path: Path) -> Instance | None:
             if data.file_meta.get("MediaStorageSOPClassUID") == DIRECTORY_CLASS:
                 return None
             return _instance(path, data, file)
-        except Exception as error:  # pydicom raises many kinds, and their text may hold a tag's value
+        except Exception:  # pydicom raises many kinds, and their text may hold a tag's value
             if not declared:
                 return None
-            raise ScanError(f"a damaged or cut-off DICOM file ({type(error).__name__} in its header)") from None
+            raise ScanError(f"a damaged or cut-off DICOM file of {path.stat().st_size} bytes") from None
 
 
 def _instance(path: Path, data: Dataset, file: BinaryIO) -> Instance:
-    skipped = _why_skipped(data)
+    skipped, description = _why_skipped(data), _description(data)
     fault = "" if skipped else _fault(path, data, file)
     frames = () if skipped or fault else _frames(path, data)
+    if not skipped and LOCALISER_NAME.search(description):
+        skipped = NAMED_LOCALISER
     if any(len(frame.position) != 3 or len(frame.cosines) != 6 or len(frame.pixel_mm) != 2 for frame in frames):
-        fault, frames = f"{path.name} has no position, orientation or pixel spacing", ()
+        fault, frames = "a slice has no position, orientation or pixel spacing", ()
     study = _digest(data, "StudyInstanceUID")
     side = str(data.get("Laterality") or data.get("ImageLaterality") or "")
     return Instance(
         path=path,
         person=_digest(data, "PatientID") or _digest(data, "PatientName") or study,
         study=study,
-        series=str(data.SeriesInstanceUID),
+        series=_digest(data, "SeriesInstanceUID") or f"number {data.get('SeriesNumber')}",
         number=None if data.get("SeriesNumber") in (None, "") else int(data.SeriesNumber),
-        description=str(data.get("SeriesDescription") or ""),
+        description=description,
         side={"L": "left", "R": "right"}.get(side, ""),
         modality=str(data.get("Modality") or ""),
         skipped=skipped,
@@ -114,9 +120,16 @@ def _instance(path: Path, data: Dataset, file: BinaryIO) -> Instance:
 
 
 def _digest(data: Dataset, keyword: str) -> str:
-    element = data.get_item(keyword)  # undecoded, so that pydicom has no value to log
-    value = element.value if element is not None else None
-    return hashlib.sha256(value.strip(b" \0")).hexdigest() if value else ""
+    value = str(data.get(keyword) or "")
+    return hashlib.sha256(value.encode()).hexdigest() if value else ""
+
+
+def _description(data: Dataset) -> str:
+    """Sites type patients' details into it."""
+    details = " ".join(str(data.get(keyword) or "") for keyword in ("PatientName", "PatientID", "PatientBirthDate"))
+    words = re.findall(r"[^\W_]{3,}", details)
+    description = str(data.get("SeriesDescription") or "")
+    return re.sub(rf"(?<![a-z])({'|'.join(words)})(?![a-z])", "*", description, flags=re.I) if words else description
 
 
 def _why_skipped(data: Dataset) -> str:
@@ -125,7 +138,7 @@ def _why_skipped(data: Dataset) -> str:
         return NOT_SCANS[modality]
     if CAPTURE_CLASS.match(str(data.get("SOPClassUID"))) or "SCREEN SAVE" in _image_type(data):
         return "a screen capture"
-    if "LOCALIZER" in _image_type(data) or LOCALISER_NAME.search(str(data.get("SeriesDescription"))):
+    if "LOCALIZER" in _image_type(data):
         return "a localiser"
     if "Rows" not in data and "Image Storage" not in data.SOPClassUID.name:
         return "a DICOM object without an image"
@@ -146,7 +159,7 @@ def _fault(path: Path, data: Dataset, file: BinaryIO) -> str:
     else:
         needed = int(data.get("NumberOfFrames") or 1) * data.Rows * data.Columns * data.BitsAllocated // 8
         whole = path.stat().st_size - file.tell() >= needed + (8 if syntax.is_implicit_VR else 12)
-    return "" if whole else f"{path.name} is cut off: it holds fewer pixels than its header claims"
+    return "" if whole else f"a file of {path.stat().st_size} bytes is cut off: its header claims more pixels"
 
 
 def _frames(path: Path, data: Dataset) -> tuple[Frame, ...]:

@@ -1,5 +1,6 @@
 """Find the cases in a file or folder tree, and give each a name of its own."""
 
+import hashlib
 import os
 import re
 import unicodedata
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from susan.errors import ScanError
 from susan.io.case import Case, image_suffix
-from susan.io.dicom_headers import Instance, read_instance
+from susan.io.dicom_headers import NAMED_LOCALISER, Instance, read_instance
 
 SUBJECT_IN_NAME = re.compile(r"(?<![a-z])(sub-[a-z0-9]+|(subject|patient)[_-]?\d+)", re.I)
 NOT_USER_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information")
@@ -27,15 +28,16 @@ def discover(root: Path, exclude: Path | None = None) -> list[Case]:
         if suffix := image_suffix(path):
             name = relative[: -len(suffix)]
             subject = SUBJECT_IN_NAME.search(name)
-            cases.append(Case(name, path, subject=subject[0] if subject else ""))
+            cases.append(Case(name, path, subject=subject[0].lower() if subject else ""))
             continue
         try:
             if instance := read_instance(path):
                 instances.append(instance)
         except (ScanError, OSError) as error:
-            cases.append(Case(relative, path, fault=str(error)))
+            fault = f"a file cannot be opened: {error.strerror}" if isinstance(error, OSError) else str(error)
+            cases.append(Case(f"{_folder_name(path.parent, base)}_damaged", path, fault=fault))
     cases += [Case(path.relative_to(base).as_posix(), path, fault="the folder cannot be read") for path in unreadable]
-    return sorted(_distinct(cases + _series_cases(instances, base)), key=lambda case: case.name)
+    return sorted(_distinct(cases + _series_cases(instances, root, base)), key=lambda case: case.name)
 
 
 def _walk(root: Path, exclude: Path | None, unreadable: list[Path]) -> Iterator[Path]:
@@ -54,25 +56,29 @@ def _walk(root: Path, exclude: Path | None, unreadable: list[Path]) -> Iterator[
         yield from (path for path in paths if path.is_file() or image_suffix(path))
 
 
-def _series_cases(instances: list[Instance], base: Path) -> list[Case]:
+def _series_cases(instances: list[Instance], root: Path, base: Path) -> list[Case]:
     series: dict[tuple[str, ...], dict[Path, list[Instance]]] = defaultdict(lambda: defaultdict(list))
     for instance in instances:
         series[instance.person, instance.study, instance.series][instance.path.parent].append(instance)
     groups = [group for _, by_folder in sorted(series.items()) for group in _join_folders(by_folder)]
     groups.sort(key=lambda group: (group[0], group[1][0].number or 0))
     per_folder = Counter(folder for folder, _ in groups)
+    per_number = Counter((folder, members[0].number) for folder, members in groups)
+    beside_others = root != base and any(path != root and path.suffix == root.suffix for path in base.iterdir())
     people: dict[str, int] = {}
     exams: dict[tuple[str, str], int] = {}
     cases = []
     for folder, members in groups:
-        scans = [member for member in members if not member.skipped]
+        scans = [member for member in members if member.skipped in ("", NAMED_LOCALISER)]
         first = (scans or members)[0]
-        name = (base.name or "series") if folder == base else folder.relative_to(base).as_posix()
-        if per_folder[folder] > 1:
+        name = _folder_name(folder, base)
+        if per_folder[folder] > 1 or beside_others:
             name += f"_{first.number or 0}"
+        if per_number[folder, first.number] > 1:  # a count would pass to another series when one is added
+            name += "_" + hashlib.sha256((first.study + first.series).encode()).hexdigest()[:8]
         case = Case(
             name,
-            folder,
+            folder if root == base else root,
             frames=tuple(frame for member in scans for frame in member.frames),
             subject=f"subject-{people.setdefault(first.person, len(people) + 1):03}",
             exam=f"exam-{exams.setdefault((first.person, first.study), len(exams) + 1):03}",
@@ -85,6 +91,10 @@ def _series_cases(instances: list[Instance], base: Path) -> list[Case]:
         )
         cases.append(case)
     return cases
+
+
+def _folder_name(folder: Path, base: Path) -> str:
+    return (base.name or "series") if folder == base else folder.relative_to(base).as_posix()
 
 
 def _join_folders(by_folder: dict[Path, list[Instance]]) -> list[tuple[Path, list[Instance]]]:

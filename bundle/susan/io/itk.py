@@ -16,6 +16,8 @@ sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
 def open_itk(path: Path) -> list[Stored]:
     reader = _reader(path, "NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    if (voxels := voxel_file(path)) and not voxels.exists():
+        raise ScanError(f"its voxels are in {voxels.name}, which is missing")
     reader.ReadImageInformation()
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
     if reader.GetPixelID() == sitk.sitkVectorUInt8 and components in (3, 4):
@@ -48,6 +50,8 @@ def dicom_pixels(path: Path) -> np.ndarray:
 
 
 def _reader(path: Path, image_io: str) -> sitk.ImageFileReader:
+    if re.search(r"[\ud800-\udfff]", str(path)):  # ITK would abort the process
+        raise ScanError("its path is not valid UTF-8; rename the file or folder")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))

@@ -7,10 +7,11 @@ import numpy as np
 
 from susan.errors import ScanError, UsageError
 from susan.io.case import Case
-from susan.io.read import read_volume
+from susan.io.read import open_case, read_volume
 from susan.io.volume import Volume
 
 MAX_LABEL = 255
+MAX_LABELS = 100  # different ones in a map
 ROUNDING = 0.25  # scaled storage leaves labels a few hundredths off; further off, it is an image or a probability
 # Names go into configs, where other characters would be evaluated.
 _NAME = re.compile(r"\w[\w -]*")
@@ -24,8 +25,8 @@ def label_names(labels: str | Sequence[str]) -> list[str]:
             raise UsageError(f"--labels takes names of letters, digits, space, _ and -, as in myo,lv,rv; got {name!r}")
         if name.lower() == "background":
             raise UsageError("--labels names labels 1 to N: leave the background out")
-    if len(set(names)) < len(names) or not 0 < len(names) <= MAX_LABEL:
-        raise UsageError(f"--labels takes 1 to {MAX_LABEL} different names; got {', '.join(names)}")
+    if len(set(names)) < len(names) or not 0 < len(names) <= MAX_LABELS:
+        raise UsageError(f"--labels takes 1 to {MAX_LABELS} different names; got {', '.join(names)}")
     return names
 
 
@@ -42,6 +43,8 @@ def parse_label_map(text: str | None) -> dict[int, int]:
 
 def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, int] | None = None) -> Volume:
     """A uint8 label map with values from 0 to `highest`."""
+    if (count := len(open_case(case))) > 1:
+        raise ScanError(f"not a label map: it holds {count} volumes; save one volume with a number for each label")
     volume = read_volume(case)
     stored = volume.array
     if stored.dtype.kind == "f":
@@ -52,6 +55,8 @@ def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, in
         if error.max() > ROUNDING:
             raise ScanError(f"not a label map: it holds the value {volume.array.flat[error.argmax()]:.3g}")
     mapping = {int(value): (label_map or {}).get(int(value), int(value)) for value in np.unique(stored)}
+    if len(mapping) > MAX_LABELS + 1:
+        raise ScanError(f"not a label map: it holds {len(mapping)} different values, as an image does")
     unknown = [value for value, label in mapping.items() if not 0 <= label <= highest]
     if unknown:
         raise ScanError(

@@ -9,7 +9,7 @@ from susan.io.case import Case
 
 _FOLDER = re.compile(r"(images|labels)(Tr|Ts)?", re.I)
 _PREFIX = re.compile(r"^(image|label)s?([-_]|$)", re.I)  # SKI10: image-001, labels-001
-_MASK = re.compile(r"([_.]seg)$", re.I)
+_MASK = re.compile(r"((^|[_.])(seg|mask|gt|labels?))+$", re.I)
 _CHANNEL = re.compile(r"_0000$")  # nnU-Net: x_0000 is the image of x
 
 
@@ -28,12 +28,17 @@ def pair_key(name: str) -> str:
     return "/".join([*(folder for folder in folders if not _FOLDER.fullmatch(folder)), last])
 
 
+def role_folder(name: str) -> str:
+    """Whether the case lies below "images" or "labels"; empty for neither."""
+    found = (_FOLDER.fullmatch(folder) for folder in reversed(name.split("/")[:-1]))
+    return next((match[1].lower() for match in found if match), "")
+
+
 def is_label(name: str) -> bool:
     """By the folder where it is images/ or labels/, else by the file's name."""
-    *folders, last = name.split("/")
-    for folder in reversed(folders):
-        if _FOLDER.fullmatch(folder):
-            return folder.lower().startswith("labels")
+    if folder := role_folder(name):
+        return folder == "labels"
+    last = name.rpartition("/")[2]
     return bool(_MASK.search(last) or (_PREFIX.match(last) and last.lower().startswith("label")))
 
 

@@ -44,6 +44,8 @@ def read_volume(case: Case) -> Volume:
     stored = volumes[index]
     with _reading():
         volume = Volume(stored.read(), stored.grid, stored.header)
+    if stored.header is not None and not (stored.header["qform_code"] or stored.header["sform_code"]):
+        volume.notes.append("the header has no orientation, so axes were taken as left, anterior, superior")
     if case.echo and (len(volumes) > 1 or case.echo > 1):
         volume.notes.append(f"echo {index + 1} of {len(volumes)}")
     return volume
@@ -80,7 +82,7 @@ def fingerprint(case: Case) -> str:
         paths.add(voxel_file(case.path))
     with _reading():
         digests = sorted(file_digest(path) for path in paths if path)
-    return hashlib.sha256(repr((digests, case.echo)).encode()).hexdigest()
+    return hashlib.sha256(repr(digests).encode()).hexdigest()
 
 
 def _fill(array: np.ndarray, broken: np.ndarray, background: float) -> None:
@@ -102,7 +104,6 @@ def _reading() -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, PermissionError) as error:
-        raise ScanError(f"cannot be opened: {error}") from error
+        raise ScanError(f"cannot be opened: {error.strerror or error}") from error
     except READ_ERRORS as error:
-        detail = (str(error).strip() or type(error).__name__).splitlines()[-1]
-        raise ScanError(f"the file is damaged or cut off ({detail})") from error
+        raise ScanError("the file is damaged or cut off") from error  # libraries' messages hold whole paths

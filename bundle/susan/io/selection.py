@@ -1,17 +1,20 @@
 """Turn what the user typed as an input into the cases to work on."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from susan.errors import ScanError, UsageError
-from susan.io.case import Case
+from susan.io.atomic import STATE_FOLDER
+from susan.io.case import Case, image_suffix
 from susan.io.case_list import read_case_list
 from susan.io.discovery import discover
 from susan.io.geometry import PLANES
-from susan.io.pairing import is_label, pair_key
+from susan.io.pairing import is_label, pair_key, role_folder
 from susan.io.read import open_case
 
 LABEL_MAP = "a label map"
+NO_SCANS = "No scans found. SUSAN reads DICOM, .nii, .nii.gz, .mha, .mhd, .nrrd and .nhdr"
 
 
 def find_cases(root: Path, exclude: Path | None = None) -> list[Case]:
@@ -24,14 +27,14 @@ def find_cases(root: Path, exclude: Path | None = None) -> list[Case]:
 
 
 def choose_scans(cases: list[Case], series: object = None, echo: int | None = None) -> list[Case]:
-    """Mark as skipped what `series` does not match, and the label maps that lie beside their images."""
+    """Mark as skipped what `series` does not match, and label maps: those of a layout, and our own masks."""
     if echo is not None and (type(echo) is not int or echo < 1):
         raise UsageError(f"--echo is a whole number from 1; got {echo!r}")
     images = {pair_key(case.name) for case in cases if not is_label(case.name)}
     chosen = []
     for case in cases:
         skipped = case.skipped
-        if not skipped and is_label(case.name) and pair_key(case.name) in images:
+        if not skipped and _is_label_map(case, images):
             skipped = LABEL_MAP
         if not skipped and series is not None and not _matches(case, str(series)):
             skipped = f"not chosen by --series {series}"
@@ -39,10 +42,17 @@ def choose_scans(cases: list[Case], series: object = None, echo: int | None = No
     return chosen
 
 
+def _is_label_map(case: Case, images: set[str]) -> bool:
+    if role_folder(case.name) == "labels" or (is_label(case.name) and pair_key(case.name) in images):
+        return True
+    return case.name.endswith("_seg") and any((folder / STATE_FOLDER).is_dir() for folder in case.path.parents)
+
+
 def _matches(case: Case, series: str) -> bool:
     """By number, by plane, or by a part of the description. For a file, its name stands in for the description."""
     if series.isdecimal():
-        return case.number == int(series)
+        numbers = re.findall(r"\d+", case.name) if image_suffix(case.path) else [case.number or 0]
+        return int(series) in map(int, numbers)
     if series.lower() not in PLANES:
         return series.casefold() in (case.description or case.name).casefold()
     try:

@@ -35,7 +35,9 @@ class RNet(nn.Module):
     ) -> None:
         super().__init__()
         if blocks not in ("refined", "pix2pix") or translation not in ("residual", "direct", None) or slices % 2 == 0:
-            raise ValueError(f"see RNet for the allowed values; got {blocks=}, {translation=}, {slices=}")
+            raise ValueError(
+                f"slices must be odd; see RNet for the other options. Got {blocks=}, {translation=}, {slices=}"
+            )
         self.slices, self.translation = slices, translation
         self.skips_full_resolution = blocks == "refined"
         self.stem: nn.Module = nn.Identity()
