@@ -28,16 +28,18 @@ class Arm(NamedTuple):
     supervised: bool = False
 
 
+SHORT = {"max_steps": 5000}  # the length at which recipes and seeds are compared
 ARMS = {
-    "default-0": Arm("Default, seed 0", {"seed": 0}),
-    "default-1": Arm("Default, seed 1", {"seed": 1}),
-    "default-2": Arm("Default, seed 2", {"seed": 2}),
+    "default": Arm("Default", {}),
+    "default-0": Arm("Default, shortened", SHORT),
+    "default-1": Arm("Default, shortened, seed 1", SHORT | {"seed": 1}),
+    "default-2": Arm("Default, shortened, seed 2", SHORT | {"seed": 2}),
+    "no-translation": Arm("Default without translation", {"recipe": "no_translation", **SHORT}),
+    "gan-only": Arm("Joint training alone", {"recipe": "gan_only", **SHORT}),
+    "source-only": Arm("Source only", {"recipe": "source_only", **SHORT}),
     "paper": Arm("The paper's losses, small network", {"recipe": "paper,small"}),
-    "no-translation": Arm("Default without translation", {"recipe": "no_translation"}),
-    "gan-only": Arm("Joint training alone", {"recipe": "gan_only"}),
-    "source-only": Arm("Source only", {"recipe": "source_only"}),
-    "supervised-a": Arm("Supervised on LGE, two folds", {"recipe": "default"}, SCORED[:15], supervised=True),
-    "supervised-b": Arm("Supervised on LGE, two folds", {"recipe": "default"}, SCORED[15:], supervised=True),
+    "supervised-a": Arm("Supervised on LGE, two folds", {"recipe": "default", **SHORT}, SCORED[:15], supervised=True),
+    "supervised-b": Arm("Supervised on LGE, two folds", {"recipe": "default", **SHORT}, SCORED[15:], supervised=True),
 }
 
 
@@ -85,7 +87,7 @@ def print_table(output: Path) -> None:
     for title, results in by_title.items():
         dice = np.concatenate([result["dice"] for result in results])
         cells = [title + (" (reported a collapse)" if any(result["collapsed"] for result in results) else "")]
-        cells += [f"{value:.3f}" for value in (dice.mean(), *dice.mean(0))]
+        cells += [f"{value:.4f}" for value in (dice.mean(), *dice.mean(0))]
         cells += [f"{sum(result['doubted'] for result in results)} of {len(dice)}"]
         cells += [str(results[0]["steps"]), f"{results[0]['minutes']:.0f}"]
         print(f"| {' | '.join(cells)} |")

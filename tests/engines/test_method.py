@@ -24,8 +24,8 @@ class Line(nn.Module):
     def forward(self, image):
         return torch.cat([0 * image, image * log(self.base)], 1)
 
-    def dual(self, image):
-        return self.scale * image + self.shift, self(image)
+    def dual(self, image, count=None):
+        return self.scale * image[:count] + self.shift, self(image)
 
 
 class Odds(nn.Module):

@@ -110,7 +110,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(training, tmp_
 def test_a_run_whose_generators_draw_the_negative_says_so_on_every_mask(training, tmp_path, knees):
     workflow = training(tmp_path / "run")
     for network in (workflow.get("method").F, workflow.get("method").B):
-        network.dual = lambda image, dual=network.dual: (-image, dual(image)[1])
+        network.dual = lambda image, count=None, dual=network.dual: (-image[:count], dual(image)[1])
     assert "photographic negative" in workflow.execute().warnings[0]
     assert "photographic negative" in (tmp_path / "run" / "report.html").read_text()
     susan.segment(knees / "target" / "images", tmp_path / "out", model=tmp_path / "run")

@@ -101,11 +101,11 @@ class Susan(nn.Module):
 
         # One batch, so that B's normalisation statistics are those of everything that it sees.
         together, sizes = torch.cat(list(inputs.values())), [len(part) for part in inputs.values()]
-        translated, logits = B.dual(together) if t else (together, B(together))
+        translated, logits = B.dual(together, sum(sizes[:2])) if t else (together, B(together))
         M_b = dict(zip(inputs, logits.split(sizes), strict=True))
         result.terms = {name: self.loss(M_b[name], mask) for name, mask in masks.items()}
         if t:
-            B_F_x, result.B_y = translated.split(sizes)[:2]
+            B_F_x, result.B_y = translated.split(sizes[:2])
             result.terms["seg"] = self.loss(M_f, masks["seg"]) + result.terms["seg"]  # (8)
             result.terms["cycle"] = l1_loss(B_F_x, x_t) + l1_loss(t.F.dual(result.B_y)[0], y_t)  # (2)
             fool = t.gan_loss.generator

@@ -57,13 +57,15 @@ class RNet(nn.Module):
         """Class logits. Bundles need one tensor here."""
         return self.segmentation_head(self._features(image))
 
-    def dual(self, image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The translation and the class logits: equation 7."""
+    def dual(self, image: torch.Tensor, count: int | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+        """The translation and the class logits: equation 7. With `count`, only so many images are translated."""
         if self.translation_head is None:
             raise ValueError("this network has no translation branch")
         features = self._features(image)
-        translated = self.translation_head(features).float()
-        return translated + image if self.translation == "residual" else translated, self.segmentation_head(features)
+        translated = self.translation_head(features[:count]).float()
+        if self.translation == "residual":
+            translated = translated + image[:count]
+        return translated, self.segmentation_head(features)
 
     def _features(self, image: torch.Tensor) -> torch.Tensor:
         height, width = image.shape[-2:]
@@ -82,7 +84,9 @@ class RNet(nn.Module):
     def _add_refined(self, widths: Sequence[int]) -> None:
         def block(inputs: int, outputs: int, stride: int = 1, per_image: bool = False) -> nn.Sequential:
             norm = nn.InstanceNorm2d(outputs, affine=True) if per_image else nn.BatchNorm2d(outputs)
-            return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), norm, nn.LeakyReLU(0.1))
+            return nn.Sequential(
+                nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), norm, nn.LeakyReLU(0.1, inplace=True)
+            )
 
         self.stem = block(self.slices, widths[0])
         for level, (outer, inner) in enumerate(pairwise(widths)):
