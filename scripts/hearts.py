@@ -1,4 +1,4 @@
-"""Measure the recipes on the MS-CMRSeg hearts, bSSFP to LGE, and print the table in docs/results.md.
+"""Measure the recipes on the MS-CMRSeg hearts, bSSFP to LGE, and make the table and picture in docs/results.md.
 
 SUSAN_DATA names a folder with heart/bssfp and heart/lge. The same command again resumes.
 """
@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 import susan
 from susan.io.atomic import read_json, write_json
+from susan.io.read import read_scan
+from susan.io.selection import find_cases
 
 LABELS = ("myo", "lv", "rv")
 SCORED = range(6, 36)  # patients 1 to 5 guided the choice of recipe
@@ -78,6 +81,19 @@ def measure(hearts: Path, output: Path, name: str) -> None:
     write_json(folder / "result.json", result)
 
 
+def draw_translations(hearts: Path, output: Path) -> None:
+    """Rows: real bSSFP, its translation by joint training alone, and the real LGE of the same patients."""
+    patients, folder = SCORED[:6], output / "gan-only"
+    source = copy_patients(hearts / "bssfp", folder / "source", patients, "images") / "images"
+    susan.translate(source, folder / "translated", model=folder / "run")
+    rows = []
+    for origin in (source, folder / "translated", hearts / "lge" / "images"):
+        volumes = [read_scan(case).array for case in find_cases(origin) if int(case.name[7:9]) in patients]
+        slices = [volume[..., volume.shape[2] // 3] for volume in volumes]
+        rows.append([np.interp(one, np.percentile(one, [0.5, 99.5]), [0, 255]) for one in slices])
+    Image.fromarray(np.block(rows).astype(np.uint8)).save(output / "translations.jpg", quality=88)
+
+
 def print_table(output: Path) -> None:
     by_title: dict[str, list[dict[str, Any]]] = {}
     for name, arm in ARMS.items():
@@ -101,9 +117,12 @@ def main() -> None:
     options = parser.parse_args()
     if "SUSAN_DATA" not in os.environ:
         parser.error("SUSAN_DATA is not set")
+    hearts = Path(os.environ["SUSAN_DATA"], "heart")
     os.environ["OMP_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        list(pool.map(partial(measure, Path(os.environ["SUSAN_DATA"], "heart"), options.output), options.arms))
+        list(pool.map(partial(measure, hearts, options.output), options.arms))
+    if (options.output / "gan-only" / "result.json").exists():
+        draw_translations(hearts, options.output)
     print_table(options.output)
 
 

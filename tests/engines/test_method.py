@@ -41,7 +41,7 @@ class Odds(nn.Module):
 
 def test_equations_2_to_9():
     # F(x) = 1, 3 and B(F(x)) = 0.5, 1.5. B(y) = 1, 2 and F(B(y)) = 3, 5.
-    translation = Translation(Line(2.0, 1, 3), D_X=Odds(3), D_Y=Odds(2), gan_loss=LogGanLoss(), batch=1)
+    translation = Translation(Line(2.0, 1, 3), D_X=Odds(3), D_Y=Odds(2), gan_loss=LogGanLoss(True), batch=1)
     method = Susan(Line(0.5, 0, 2), SegmentationLoss(), WEIGHTS, translation)
     cycle = 0.5 + 1
     seg = -(log(1 / 2) + log(3 / 4)) / 2 - (log(1 / 3) + log(8 / 9)) / 2
@@ -57,7 +57,8 @@ def test_equations_2_to_9():
     assert not discriminator_loss.requires_grad, "it must not reach F or B"
 
 
-def test_least_squares_and_dice():
+def test_non_saturating_least_squares_and_dice_losses():
+    assert LogGanLoss(False).generator(torch.tensor([log(3), 0])).item() == pytest.approx(-log(3 / 4 * 1 / 2) / 2)
     real, synthetic = torch.tensor([1.0, 0.0]), torch.tensor([0.5, -1.0])
     assert LeastSquaresGanLoss().generator(synthetic) == (0.25 + 4) / 2
     assert LeastSquaresGanLoss().discriminator(real, synthetic) == (1 / 2 + 1.25 / 2) / 2

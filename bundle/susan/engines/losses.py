@@ -6,15 +6,22 @@ from torch.nn import functional
 
 
 class LogGanLoss:
-    """Equations 3 and 4 as printed. A discriminator's logit z stands for D = sigmoid(z)."""
+    """Equations 3 and 4. A discriminator's logit z stands for D = sigmoid(z).
+
+    Generators lower log(1 - D) with `saturating`, as equation 6 is printed, and else -log D. The optimum is the same,
+    but the first has no gradient left once a discriminator is sure.
+    """
+
+    def __init__(self, saturating: bool) -> None:
+        self.saturating = saturating
 
     def generator(self, synthetic: torch.Tensor) -> torch.Tensor:
-        """E log(1 - D(F(x))), the part that a generator can lower."""
-        return functional.logsigmoid(-synthetic.float()).mean()
+        logits = synthetic.float()
+        return (functional.logsigmoid(-logits) if self.saturating else -functional.logsigmoid(logits)).mean()
 
     def discriminator(self, real: torch.Tensor, synthetic: torch.Tensor) -> torch.Tensor:
         """Minus the whole of the equation, which a discriminator maximises."""
-        return -functional.logsigmoid(real.float()).mean() - self.generator(synthetic)
+        return -functional.logsigmoid(real.float()).mean() - functional.logsigmoid(-synthetic.float()).mean()
 
 
 class LeastSquaresGanLoss:
