@@ -8,12 +8,14 @@ from susan.engines.inferers import SliceSegmenter, SliceTranslator
 from susan.engines.inputs import chosen_scans, labelled_scans
 from susan.engines.losses import LeastSquaresGanLoss, LogGanLoss, SegmentationLoss
 from susan.engines.method import SelfTraining, Susan, Translation
-from susan.engines.model import TrainedModel
+from susan.engines.model import TrainedModel, shipped
+from susan.engines.muon import Muon
 from susan.engines.plan import expected_anatomy, planned_patch, planned_pixel_mm
 from susan.engines.run_folder import RunFolder
 from susan.engines.running import bundle_root, launch
 from susan.engines.schedule import Schedule
 from susan.engines.scoring import EvaluationJob
+from susan.engines.simulated import SimulatedBatches, SimulatedKnees
 from susan.engines.slices import Slices
 from susan.engines.trainer import SusanTrainer
 from susan.engines.training import TrainingJob
@@ -27,11 +29,14 @@ __all__ = [
     "EvaluationJob",
     "LeastSquaresGanLoss",
     "LogGanLoss",
+    "Muon",
     "Progress",
     "RunFolder",
     "Schedule",
     "SegmentationLoss",
     "SelfTraining",
+    "SimulatedBatches",
+    "SimulatedKnees",
     "SliceBatches",
     "SliceSegmenter",
     "SliceTranslator",
@@ -52,4 +57,5 @@ __all__ = [
     "parse_label_map",
     "planned_patch",
     "planned_pixel_mm",
+    "shipped",
 ]

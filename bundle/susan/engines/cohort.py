@@ -44,7 +44,8 @@ class Member:
 class Cohort:
     """Labelled `source` scans and unlabelled `target` scans. With no folder at all, both are simulated.
 
-    `series` chooses among the target scans, or among the source scans where there is no target.
+    `series` chooses among the target scans, or among the source scans where there is no target. With `drawn_source`
+    there are no source scans, since the dataset simulates them as it goes.
     """
 
     def __init__(
@@ -56,18 +57,21 @@ class Cohort:
         label_map: dict[int, int] | None = None,
         series: object = None,
         echo: int | None = None,
+        drawn_source: bool = False,
     ) -> None:
         self.labels, self.label_map = labels, label_map
-        self.simulated = source_dir is None and target_dir is None
+        self.simulated = source_dir is None and target_dir is None and not drawn_source
         if self.simulated:
             logger.warning(SIMULATED)
             self._folder = tempfile.TemporaryDirectory()
             source_dir, target_dir = Path(self._folder.name, "source"), Path(self._folder.name, "target")
             write_cohort(source_dir, "source", range(SIMULATED_KNEES))
             write_cohort(target_dir, "target", range(100, 100 + SIMULATED_KNEES), labelled=False)
-        if source_dir is None or (target_dir is None and needs_target):
-            raise UsageError(f"--{'source' if source_dir is None else 'target'}_dir is missing")
-        pairs, self._faults = labelled_pairs(Path(source_dir), None if target_dir else series, echo)
+        if (source_dir is None) != drawn_source:
+            raise UsageError("this recipe simulates its source, and takes none" if drawn_source else "--source_dir is missing")
+        if target_dir is None and needs_target:
+            raise UsageError("--target_dir is missing")
+        pairs, self._faults = labelled_pairs(Path(source_dir), None if target_dir else series, echo) if source_dir else ([], [])
         scans = [] if target_dir is None else chosen_scans(target_dir, series, echo)
         unlabelled = [(case, None) for case in scans if not case.skipped]
         if target_dir is not None and not unlabelled:
@@ -79,7 +83,7 @@ class Cohort:
         if self._faults:
             raise UsageError("\n  ".join(["the data cannot be trained on:", *self._faults]))
         self.planes = sorted({member.grid.plane for member in self.source})
-        alike = [member for member in self.target if member.grid.plane in self.planes]
+        alike = [member for member in self.target if member.grid.plane in self.planes or drawn_source]
         if len(alike) < len(self.target):
             others = (
                 f"{len(self.target) - len(alike)} target scans are not {' or '.join(self.planes)}, as the source is"

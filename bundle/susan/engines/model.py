@@ -37,6 +37,11 @@ def check_format(root: Path) -> None:
         raise UsageError(f"{root} has format {found}, and this release of SUSAN reads format {FORMAT}; upgrade it")
 
 
+def shipped(name: str) -> Path:
+    """A file of the models/ that SUSAN was installed with."""
+    return running.BUNDLE_ROOT / "models" / name
+
+
 class TrainedModel:
     """The network for scans of one `contrast`: B for "target", F for "source". Weights load strictly, on first use."""
 

@@ -14,6 +14,9 @@ from monai.bundle import ConfigWorkflow
 from susan.errors import SusanError, UsageError, unwrapped
 from susan.io.outcome import Outcome
 
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the bundle inside the package; a checkout has it at its top.
+BUNDLE_ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1]
 FOLDER_IDS = ("bundle_root", "dataset_dir", "source_dir", "target_dir", "output_dir")
 LOCAL_IDS = (*FOLDER_IDS, "device", "series", "echo")  # where the data is and what runs it: not settings of a model
 JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
@@ -25,6 +28,7 @@ OPTIONAL_IDS = (
     "expected",
     "planes",
     "intensity",
+    "empty_share",
 )  # an overlay or override can idle them
 logger = logging.getLogger(__name__)
 

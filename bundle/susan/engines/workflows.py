@@ -10,13 +10,10 @@ import torch
 from monai.bundle import ConfigWorkflow
 
 from susan.engines import running
+from susan.engines.running import BUNDLE_ROOT
 from susan.errors import UsageError, unwrapped
 from susan.io.labels import label_names
 from susan.io.outcome import Outcome
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel carries the bundle inside the package; a checkout has it at its top.
-BUNDLE_ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1]
 
 
 class Workflow(ConfigWorkflow):

@@ -25,7 +25,7 @@ SAME_POSITION_VOXELS = 0.1  # grids whose corners agree this closely are one gri
 
 PLANES = ("sagittal", "coronal", "axial")
 # World directions of (slice, row, column) for each plane: as radiologists view it.
-_VIEWS = np.array(
+VIEWS = np.array(
     [
         [[-1, 0, 0], [0, 0, -1], [0, -1, 0]],
         [[0, -1, 0], [0, 0, -1], [-1, 0, 0]],
@@ -89,7 +89,7 @@ class Grid:
 
     def slice_order(self) -> np.ndarray:
         """The nibabel orientation that puts an array on this grid into slice order."""
-        cosines = _VIEWS[PLANES.index(self.plane)] @ _TIE_BREAK @ self.directions
+        cosines = VIEWS[PLANES.index(self.plane)] @ _TIE_BREAK @ self.directions
         first, second = (axis for axis in range(3) if axis != self.slice_axis)
         if abs(cosines[1, first]) + abs(cosines[2, second]) < abs(cosines[1, second]) + abs(cosines[2, first]):
             first, second = second, first

@@ -54,7 +54,10 @@ def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, in
         error = np.abs(volume.array - stored)
         if error.max() > ROUNDING:
             raise ScanError(f"not a label map: it holds the value {volume.array.flat[error.argmax()]:.3g}")
-    mapping = {int(value): (label_map or {}).get(int(value), int(value)) for value in np.unique(stored)}
+    # Label maps are mostly long runs, and only the first voxel of each is worth sorting.
+    flat = stored.ravel("K")
+    values = np.unique(np.append(flat[0], flat[1:][flat[1:] != flat[:-1]]))
+    mapping = {int(value): (label_map or {}).get(int(value), int(value)) for value in values}
     if len(mapping) > MAX_LABELS + 1:
         raise ScanError(f"not a label map: it holds {len(mapping)} different values, as an image does")
     unknown = [value for value, label in mapping.items() if not 0 <= label <= highest]
@@ -63,7 +66,8 @@ def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, in
             f"holds the undeclared label {', '.join(map(str, unknown[:8]))}, but labels are 0 to {highest}; "
             f"renumber with --label_map (as in {unknown[0]}:0)"
         )
-    volume.array = np.zeros(stored.shape, np.uint8)
+    volume.array = stored.astype(np.uint8)
     for value, label in mapping.items():
-        volume.array[stored == value] = label
+        if value != label:
+            volume.array[stored == value] = label
     return volume

@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from susan.networks.initialisation import he_initialise
 
-PER_IMAGE_LEVELS = 2  # instance normalisation here removes contrast; deeper, it would remove anatomy
 DROPOUT_LEVELS = 3  # pix2pix drops out in its three innermost up-samplings
 
 
@@ -23,6 +22,10 @@ class RNet(nn.Module):
             convolutions and a skip at full resolution, which does more with few channels.
         translation: "direct" draws the translation, as in the paper. "residual" adds to the input and starts from
             zero, so that training begins at the identity and not equally near its negative. None has no such branch.
+        per_image_levels: How many "refined" levels normalise each image by itself. That removes contrast in the first
+            two, and deeper it would remove anatomy. It also makes a mask depend on the field of view.
+        fold: Squares of so many pixels a side enter as channels and leave as pixels again, which gives fine masks at
+            the cost of coarse ones.
     """
 
     def __init__(
@@ -32,20 +35,23 @@ class RNet(nn.Module):
         slices: int = 1,
         blocks: str = "refined",
         translation: str | None = "residual",
+        per_image_levels: int = 2,
+        fold: int = 1,
     ) -> None:
         super().__init__()
         if blocks not in ("refined", "pix2pix") or translation not in ("residual", "direct", None) or slices % 2 == 0:
             raise ValueError(
                 f"slices must be odd; see RNet for the other options. Got {blocks=}, {translation=}, {slices=}"
             )
-        self.slices, self.translation = slices, translation
+        self.slices, self.translation, self.per_image_levels, self.fold = slices, translation, per_image_levels, fold
+        self.inputs = slices * fold**2
         self.skips_full_resolution = blocks == "refined"
         self.stem: nn.Module = nn.Identity()
         self.down, self.up, self.merge = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         (self._add_refined if blocks == "refined" else self._add_pix2pix)(widths)
-        self.segmentation_head = nn.Conv2d(widths[0], classes, 1)
+        self.segmentation_head = nn.Conv2d(widths[0], classes * fold**2, 1)
         self.translation_head = (
-            nn.Conv2d(widths[0], slices, 3, padding=1, padding_mode="replicate") if translation else None
+            nn.Conv2d(widths[0], self.inputs, 3, padding=1, padding_mode="replicate") if translation else None
         )
         if blocks == "pix2pix":
             he_initialise(self)
@@ -55,22 +61,27 @@ class RNet(nn.Module):
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         """Class logits. Bundles need one tensor here."""
-        return self.segmentation_head(self._features(image))
+        return self._unfolded(self.segmentation_head(self._features(image)), image)
 
     def dual(self, image: torch.Tensor, count: int | None = None) -> tuple[torch.Tensor, torch.Tensor]:
         """The translation and the class logits: equation 7. With `count`, only so many images are translated."""
         if self.translation_head is None:
             raise ValueError("this network has no translation branch")
         features = self._features(image)
-        translated = self.translation_head(features[:count]).float()
+        translated = self._unfolded(self.translation_head(features[:count]), image).float()
         if self.translation == "residual":
             translated = translated + image[:count]
-        return translated, self.segmentation_head(features)
+        return translated, self._unfolded(self.segmentation_head(features), image)
+
+    def _unfolded(self, output: torch.Tensor, image: torch.Tensor) -> torch.Tensor:
+        output = functional.pixel_shuffle(output, self.fold) if self.fold > 1 else output
+        return output[..., : image.shape[-2], : image.shape[-1]]
 
     def _features(self, image: torch.Tensor) -> torch.Tensor:
         height, width = image.shape[-2:]
-        multiple = 2 ** len(self.down)
-        x = self.stem(functional.pad(image, (0, -width % multiple, 0, -height % multiple), mode="replicate"))
+        multiple = self.fold * 2 ** len(self.down)
+        x = functional.pad(image, (0, -width % multiple, 0, -height % multiple), mode="replicate")
+        x = self.stem(functional.pixel_unshuffle(x, self.fold) if self.fold > 1 else x)
         skips = []
         for down in self.down:
             skips.append(x)
@@ -79,7 +90,7 @@ class RNet(nn.Module):
             x = self.up[level](x)
             if level or self.skips_full_resolution:
                 x = self.merge[level](torch.cat([x, skips[level]], 1))
-        return x[..., :height, :width]
+        return x[..., : -(-height // self.fold), : -(-width // self.fold)]
 
     def _add_refined(self, widths: Sequence[int]) -> None:
         def block(inputs: int, outputs: int, stride: int = 1, per_image: bool = False) -> nn.Sequential:
@@ -88,9 +99,9 @@ class RNet(nn.Module):
                 nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), norm, nn.LeakyReLU(0.1, inplace=True)
             )
 
-        self.stem = block(self.slices, widths[0])
+        self.stem = block(self.inputs, widths[0])
         for level, (outer, inner) in enumerate(pairwise(widths)):
-            self.down.append(nn.Sequential(block(outer, inner, 2, level < PER_IMAGE_LEVELS), block(inner, inner)))
+            self.down.append(nn.Sequential(block(outer, inner, 2, level < self.per_image_levels), block(inner, inner)))
             self.up.append(nn.ConvTranspose2d(inner, outer, 2, 2))
             self.merge.append(block(2 * outer, outer))
 
@@ -98,7 +109,7 @@ class RNet(nn.Module):
         for level, (outer, inner) in enumerate(pairwise(widths)):
             from_bottom = len(widths) - 2 - level
             normed = level > 0 and from_bottom > 0
-            halve = nn.Conv2d(outer if level else self.slices, inner, 4, 2, 1, bias=not normed)
+            halve = nn.Conv2d(outer if level else self.inputs, inner, 4, 2, 1, bias=not normed)
             double = nn.ConvTranspose2d(2 * inner if from_bottom else inner, outer, 4, 2, 1, bias=False)
             dropout = nn.Dropout(0.5) if from_bottom < DROPOUT_LEVELS else nn.Identity()
             self.down.append(

@@ -12,6 +12,11 @@ from susan.transforms.rand_patch import RandPatchd
 from susan.transforms.remove_specks import RemoveSpecksd
 from susan.transforms.resample_slices import ResampleSlicesd
 from susan.transforms.restore_grid import RestoreGridd
+from susan.transforms.simulation.rand_artefacts import RandArtefactsd
+from susan.transforms.simulation.rand_knee import RandKneed
+from susan.transforms.simulation.rand_normalise import RandNormalised
+from susan.transforms.simulation.rand_signal import RandSignald
+from susan.transforms.simulation.rand_slices import RandSlicesd
 from susan.transforms.zscore import ZScored
 
 __all__ = [
@@ -22,10 +27,15 @@ __all__ = [
     "LoadScand",
     "OrientSlicesd",
     "RandAcquisitiond",
+    "RandArtefactsd",
     "RandConvolutiond",
+    "RandKneed",
     "RandLabelShiftd",
     "RandLesiond",
+    "RandNormalised",
     "RandPatchd",
+    "RandSignald",
+    "RandSlicesd",
     "RemoveSpecksd",
     "ResampleSlicesd",
     "RestoreGridd",

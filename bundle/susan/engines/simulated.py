@@ -1,0 +1,75 @@
+"""Batches whose labelled half is simulated as it is needed. Batch n depends on the seed and n alone."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Compose
+
+from susan.engines.slices import Slice
+from susan.transforms import RandKneed
+
+
+class SimulatedKnees:
+    """Knee n of an endless series, of which the last `pool` are kept. It lies in the nth of `planes`, repeated."""
+
+    def __init__(self, knee: RandKneed, planes: Sequence[str], pool: int, seed: int) -> None:
+        self.knee, self.planes, self.pool, self.seed = knee, planes, pool, seed
+        self._kept = lru_cache(2 * pool)(self._draw)
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        return self._kept(number)
+
+    def _draw(self, number: int) -> dict[str, Any]:
+        self.knee.set_random_state(int(np.random.default_rng([self.seed, 2, number]).integers(2**31)))
+        return self.knee({"plane": self.planes[number % len(self.planes)]})
+
+
+class SimulatedBatches(torch.utils.data.Dataset):
+    """Patches of simulated scans, beside patches of `target` slices where there are any.
+
+    Args:
+        scanner: Makes a patch of a knee, with a new contrast each time.
+        transform: Cuts a patch from a target slice.
+        sizes: Of the patches, by turns. With one size, a network would learn from a patch's edges where the joint is.
+        batch_size: At the first of the sizes. Other batches have about as many pixels.
+        knee_steps: A new knee replaces the oldest in the pool after so many steps.
+    """
+
+    def __init__(
+        self,
+        knees: SimulatedKnees,
+        scanner: Compose,
+        target: Sequence[Slice],
+        transform: Compose,
+        sizes: Sequence[int],
+        batch_size: int,
+        knee_steps: int,
+        classes: int,
+        slices: int,
+        seed: int,
+    ) -> None:
+        self.knees, self.scanner, self.target, self.transform = knees, scanner, target, transform
+        self.sizes, self.batch_size, self.knee_steps = sizes, batch_size, knee_steps
+        self.classes, self.slices, self.seed = classes, slices, seed
+
+    def __len__(self) -> int:
+        return self.knee_steps * self.knees.pool
+
+    def __getitem__(self, step: int) -> dict[str, torch.Tensor]:
+        random, size = np.random.default_rng([self.seed, 1, step]), self.sizes[step % len(self.sizes)]
+        count = round(self.batch_size * (self.sizes[0] / size) ** 2)
+        for transform in (self.scanner, self.transform):
+            transform.set_random_state(int(random.integers(2**31)))
+        numbers = step // self.knee_steps + random.integers(self.knees.pool, size=count)
+        patches = [self.scanner(self.knees[number] | {"size": size}) for number in numbers.tolist()]
+        image = torch.stack([patch["image"] for patch in patches])
+        label = torch.from_numpy(np.stack([patch["label"][self.slices // 2] for patch in patches]))
+        target = image[:0]
+        if self.target:
+            picks = random.integers(len(self.target), size=count)
+            target = torch.stack([self.transform(self.target[pick].sample(self.slices))["image"] for pick in picks])
+        one_hot = label[:, None] == torch.arange(self.classes, dtype=torch.uint8)[:, None, None]
+        return {"image": image, "label": one_hot.float(), "target": target}

@@ -1,0 +1,74 @@
+"""The mean knee, as signed distances on one grid in the knee frame."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.distance import cdist
+
+FEMUR, FEMORAL_CARTILAGE, TIBIA, TIBIAL_CARTILAGE, PATELLA, PATELLAR_CARTILAGE, MENISCUS = range(1, 8)
+NAMES = ("femur", "femoral cartilage", "tibia", "tibial cartilage", "patella", "patellar cartilage", "meniscus")
+BONES = (FEMUR, TIBIA, PATELLA)  # each one's cartilage is the next label
+CORNER = np.array([-58, -48, -66])  # of the grid, whose voxels are 1 mm. Beyond its ends the shafts run straight on
+SHAPE = (117, 129, 145)
+NODE_MM = 2.0  # between the surface points that carry cartilage thickness
+KNOT_MM = 9.0  # between the centres of a warp's Gaussians, and their width
+LEVER_MM = 40.0  # scales a warp's linear terms to about the size of the others
+
+
+def signed_distance(inside: np.ndarray) -> np.ndarray:
+    """Negative inside, and smoothed over the steps of the voxels."""
+    steps = ndimage.distance_transform_edt(~inside) - ndimage.distance_transform_edt(inside)
+    return ndimage.gaussian_filter(steps - np.sign(steps) / 2, 0.9, mode="nearest").astype(np.float32)
+
+
+def in_template(points: np.ndarray) -> np.ndarray:
+    """Which points lie between the ends of the template's shafts."""
+    return (points[:, 2] > CORNER[2]) & (points[:, 2] < CORNER[2] + SHAPE[2])
+
+
+def thinned(points: np.ndarray, spacing: float) -> np.ndarray:
+    """The mean of the points in each cube of a lattice."""
+    _, cube = np.unique(np.floor(points / spacing).astype(int) @ [1, 1000, 1000**2], return_inverse=True)
+    return np.stack([np.bincount(cube, axis) for axis in points.T], 1) / np.bincount(cube)[:, None]
+
+
+@dataclass(eq=False)
+class Bone:
+    """One bone of the template. A warp of it is an array with a row for each of its `features`."""
+
+    field: np.ndarray
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        return ndimage.map_coordinates(self.field, (points - CORNER).T, order=1, mode="nearest")
+
+    def normal(self, points: np.ndarray) -> np.ndarray:
+        slope = np.stack([self.distance(points + step) - self.distance(points - step) for step in np.eye(3) / 2], 1)
+        return slope / np.linalg.norm(slope, axis=1, keepdims=True).clip(min=0.1)
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        points = thinned(np.argwhere(np.abs(self.field) < 0.5) + CORNER, NODE_MM)
+        return points - self.distance(points)[:, None] * self.normal(points)
+
+    @cached_property
+    def knots(self) -> np.ndarray:
+        return thinned(self.nodes, KNOT_MM * 1.25)
+
+    def features(self, points: np.ndarray) -> np.ndarray:
+        """A constant, three linear terms, and a Gaussian for each knot."""
+        gaussians = np.exp(cdist(points, self.knots, "sqeuclidean").astype(np.float32).clip(max=5e3) / (-2 * KNOT_MM**2))
+        return np.hstack([np.ones((len(points), 1)), points / LEVER_MM, gaussians], dtype=np.float32)
+
+    def warped(self, points: np.ndarray, warp: np.ndarray) -> np.ndarray:
+        """From the knee frame to the template."""
+        return points + self.features(points) @ warp.astype(np.float32)
+
+    def unwarped(self, points: np.ndarray, warp: np.ndarray) -> np.ndarray:
+        """From the template to the knee frame."""
+        undo_linear = np.linalg.inv(np.eye(3) + warp[1:4] / LEVER_MM)
+        found = (points - warp[0]) @ undo_linear
+        for _ in range(4):
+            found = found + (points - self.warped(found, warp)) @ undo_linear
+        return found

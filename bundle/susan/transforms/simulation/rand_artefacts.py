@@ -1,0 +1,57 @@
+"""What a scanner does to a perfect image."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable, Transform
+from torch import Tensor
+
+from susan.transforms.simulation.rand_signal import Fields, shifted
+
+
+def blurred(image: Tensor, pixels: float, axis: int) -> Tensor:
+    """A Gaussian blur."""
+    at = torch.arange(image.shape[axis])
+    weights = (-((at - at[:, None]) / max(pixels, 0.1)).square().clamp(max=50) / 2).exp()
+    weights = weights / weights.sum(0)
+    return image @ weights if axis == 2 else weights.T @ image
+
+
+def with_void(image: Tensor, spacing: np.ndarray, centre: np.ndarray, radius_mm: float) -> Tensor:
+    """Metal at the voxel `centre`: no signal within the radius, and some piled up on one side."""
+    x, y, z = (
+        ((torch.arange(size) - at) * step / radius_mm).float()
+        for size, at, step in zip(image.shape, centre, spacing, strict=True)
+    )
+    reach = (x[:, None, None] ** 2 + y[:, None] ** 2 + z**2).sqrt()
+    rim = (-((reach - 1.1) / 0.12).square().clamp(max=30)).exp() * (y[:, None] / reach.clamp(min=0.1)).clamp(min=0)
+    return image * (12 * (reach - 1)).sigmoid() * (1 + 2 * rim)
+
+
+class RandArtefactsd(Randomizable, Transform):
+    """Coil shading, a small metal void, motion ghosts, blur or sharpening, and Rician noise, on "image".
+
+    `noise` is the range of its deviation, as a share of the mean signal of the leg. The one drawn is left in "noise".
+    """
+
+    def __init__(self, noise: tuple[float, float] = (0.015, 0.22), metal: float = 0.03, motion: float = 0.2) -> None:
+        self.noise, self.metal, self.motion = noise, metal, motion
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        u, grid, shares = self.R.uniform, data["grid"], data["tissue"].shares
+        fields = Fields(self.R, grid)
+        image = data["image"] * (fields.smooth(u(50, 120)) * u(0.03, 0.33)).exp()
+        if u() < self.metal:
+            image = with_void(image, grid.spacing, u(0, grid.shape), u(3, 10))
+        if u() < self.motion:
+            axis, strength = self.R.randint(1, 3), u(0.03, 0.16)
+            image = image.lerp((shifted(image, u(2, 25), axis) + shifted(image, -u(2, 25), axis)) / 2, strength)
+        noise = np.exp(u(*np.log(self.noise))) * (shares @ data["levels"]) / (1 - shares[0])
+        real, imaginary = image + noise * fields.white(), noise * fields.white()
+        image = torch.hypot(real, imaginary)
+        if (softness := u(-0.5, 1.1)) > 0:
+            image = blurred(blurred(image, softness * u(0.6, 1.2), 1), softness * u(0.6, 1.2), 2)
+        elif softness < -0.25:
+            image = image.lerp(blurred(blurred(image, 1, 1), 1, 2), -u(0, 0.6)).clamp(min=0)
+        return data | {"image": image, "noise": noise}

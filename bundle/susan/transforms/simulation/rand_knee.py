@@ -1,0 +1,57 @@
+"""Draw a new knee as a map of tissues."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable, Transform
+from nibabel.affines import from_matvec
+from nibabel.eulerangles import euler2mat
+
+from susan.io.geometry import PLANES, VIEWS, Grid
+from susan.shape.model import load_shape_model
+from susan.transforms.simulation.bones import paint_bones, roughen
+from susan.transforms.simulation.canvas import Canvas
+from susan.transforms.simulation.joint import cartilage_surfaces, paint_cartilage, paint_cavity
+from susan.transforms.simulation.skeleton import Skeleton
+from susan.transforms.simulation.soft_tissue import paint_leg
+from susan.transforms.simulation.tissues import SPACING, TissueMap
+
+SHAPES = {"sagittal": (97, 289, 273), "coronal": (109, 289, 241), "axial": (113, 257, 241)}
+CENTRE = (0, 3, 8)  # of the map, in the knee frame
+TILT_DEGREES = (7, 4, 9)  # standard deviations, about x, y and z
+FLEXION_DEGREES = (-12, 22)  # beyond the slight bend of the mean knee
+
+
+class RandKneed(Randomizable, Transform):
+    """Adds "tissue": a left or right knee from the shape model in a leg, to be sliced in "plane".
+
+    Args:
+        defects_mm: Widths of the full-thickness cartilage defects to cut. By default, two knees in three have some.
+    """
+
+    def __init__(self, shape_model: Path | str, defects_mm: Sequence[float] | None = None) -> None:
+        self.model, self.defects_mm = load_shape_model(Path(shape_model)), defects_mm
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        random = np.random.default_rng(self.R.randint(2**31 - 1))
+        knee, shape = self.model.sample(random), SHAPES[data["plane"]]
+        axes = VIEWS[PLANES.index(data["plane"])].T * SPACING
+        grid = Grid(shape, from_matvec(axes, CENTRE - axes @ (np.array(shape) - 1) / 2))
+        turn = euler2mat(*np.radians(random.normal(0, TILT_DEGREES))[::-1]) * (random.choice([-1, 1]), 1, 1)
+        scale = np.exp(random.normal(-0.02, 0.04) + random.normal(0, 0.025, 3)) * knee.size
+        flexion = np.radians(random.triangular(FLEXION_DEGREES[0], -2, FLEXION_DEGREES[1]))
+        widths = random.uniform(5, 16, random.poisson(1.2)) if self.defects_mm is None else np.array(self.defects_mm)
+
+        canvas = Canvas(shape, random)
+        skeleton = Skeleton(canvas, self.model, knee, from_matvec(turn / scale) @ grid.affine, flexion)
+        roughen(canvas, skeleton)
+        surfaces = cartilage_surfaces(canvas, skeleton)
+        from_bones = torch.stack([surface[::2, ::2, ::2] for surface in surfaces]).amin(0)
+        points = paint_leg(canvas, skeleton, from_bones)
+        paint_cavity(canvas, skeleton, points, surfaces)
+        paint_cartilage(canvas, skeleton, surfaces, (widths / scale.mean()).tolist())
+        paint_bones(canvas, skeleton)
+        return data | {"tissue": TissueMap(canvas.codes.numpy(), grid)}

@@ -1,0 +1,70 @@
+"""Turn slices of tissue into an image."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable, Transform
+from torch import Tensor
+from torch.nn import functional
+
+from susan.io.geometry import Grid
+from susan.transforms.simulation.contrasts import draw_contrast
+
+MAX_SHIFT_PIXELS = 1.6
+MARROW_OEDEMA = 0.35  # how often
+
+
+class Fields:
+    """Random fields of about unit deviation over a stack of slices."""
+
+    def __init__(self, random: np.random.RandomState, grid: Grid) -> None:
+        self.generator, self.grid = torch.Generator().manual_seed(random.randint(2**31 - 1)), grid
+
+    def white(self) -> Tensor:
+        return torch.randn(self.grid.shape, generator=self.generator)
+
+    def smooth(self, *grain_mm: float) -> Tensor:
+        """With features of one size, or one for each axis."""
+        shape = np.array(self.grid.shape)
+        knots = np.minimum(np.ceil(shape * self.grid.spacing / grain_mm).astype(int) + 1, shape).tolist()
+        field = torch.randn(knots, generator=self.generator)
+        for size in self.grid.shape:
+            offsets = torch.linspace(0, len(field) - 1, size) - torch.arange(len(field))[:, None]
+            weights = (-offsets.square().clamp(max=25) / 0.7).exp()
+            field = torch.tensordot(field, weights / weights.norm(dim=0), ([0], [0]))
+        return field
+
+
+def shifted(image: Tensor, pixels: float, axis: int) -> Tensor:
+    whole = int(np.floor(pixels))
+    return image.roll(whole, axis).lerp(image.roll(whole + 1, axis), pixels - whole)
+
+
+class RandSignald(Randomizable, Transform):
+    """Adds "image", with partial volume, texture, oedema, uneven fat suppression and chemical shift.
+
+    "levels" is the signal of each code. `family` names one of `contrasts.FAMILIES`; by default any is drawn.
+    """
+
+    def __init__(self, family: str | None = None) -> None:
+        self.family = family
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        u, fields, contrast = self.R.uniform, Fields(self.R, data["grid"]), draw_contrast(self.R, self.family)
+        layers = functional.embedding(torch.from_numpy(data["codes"]).int(), torch.from_numpy(contrast.table))
+        mixed = torch.tensordot(torch.from_numpy(data["profile"]), layers, 1)
+        water, fat, depth, marrow = mixed.movedim(-1, 0).contiguous()
+        texture = 0.7 * fields.smooth(1, u(0.8, 3), u(0.8, 1.6)) + 0.7 * fields.smooth(u(3, 9))
+        if u() < MARROW_OEDEMA:
+            blot = (u(1.5, 4) * (fields.smooth(u(14, 35)) + 0.25 * texture - u(0.3, 1.6))).sigmoid()
+            oedema = marrow * blot * u(0.3, 1)
+            water, fat = water + oedema * contrast.fluid * (1 + 0.1 * texture), fat * (1 - oedema)
+        if u() < 0.2:  # in soft tissue
+            blot = (3 * (fields.smooth(u(8, 25)) + 0.6 * texture - u(0.8, 1.8))).sigmoid()
+            water = water + blot * (1 - marrow) * fat / contrast.table[:, 1].max() * contrast.fluid * u(0.2, 0.7)
+        if contrast.table[:, 1].max() < 0.5 and u() < 0.4:
+            fat = fat * (u(0.1, 0.6) * fields.smooth(70)).exp()
+        fat = shifted(fat, self.R.triangular(-MAX_SHIFT_PIXELS, 0, MAX_SHIFT_PIXELS), self.R.randint(1, 3))
+        image = (water - fat).abs() if contrast.is_opposed else water + fat
+        return data | {"image": image * (1 + depth * texture).clamp(min=0), "levels": contrast.table[:, :2].sum(1)}
