@@ -19,7 +19,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def knees(tmp_path_factory):
-    from susan.transforms.simulation.phantom import write_cohort
+    from phantom import write_cohort
 
     folder = tmp_path_factory.mktemp("knees")
     write_cohort(folder / "source", "source", range(4), size=64)

@@ -5,10 +5,12 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-COMMANDS = ("segment", "inspect", "train", "evaluate", "demo", "translate", "supervised")
+COMMANDS = ("segment", "inspect", "adapt", "train", "evaluate", "demo", "translate", "supervised")
+GROUPS = {"shape": ("build",)}  # commands of two words; `susan.shape_build` is `susan shape build`
 
 
 def __getattr__(name: str) -> Any:
-    if name not in COMMANDS:
+    group, _, second = name.partition("_")
+    if name not in COMMANDS and second not in GROUPS.get(group, ()):
         raise AttributeError(f"module 'susan' has no attribute {name!r}")
     return getattr(importlib.import_module(f"susan.api.{name}"), name)

@@ -5,8 +5,8 @@ import pytest
 
 import susan
 from builders import voxels
+from phantom import write_cohort
 from susan.engines.workflows import Workflow, recipe_configs
-from susan.transforms.simulation.phantom import write_cohort
 
 GAIN = 0.2  # of mean Dice over source-only training: far from both outcomes, so that no processor tips the test
 SMALL = {

@@ -16,7 +16,7 @@ class Structure:
 
 
 def measure(mask: np.ndarray, spacing: np.ndarray, label: int) -> Structure:
-    _, sizes = _pieces(mask == label)
+    _, sizes = pieces_of(mask == label)
     if not sizes.any():
         return Structure(0.0, 0)
     return Structure(float(sizes.sum() * np.prod(spacing) / 1000), int((sizes >= MAJOR * sizes.max()).sum()))
@@ -34,7 +34,7 @@ def remove_specks(mask: np.ndarray) -> np.ndarray:
     labels = [label for label, box in enumerate(ndimage.find_objects(mask), 1) if box]
     major = np.zeros(mask.shape, bool)
     for label in labels:
-        pieces, sizes = _pieces(mask == label)
+        pieces, sizes = pieces_of(mask == label)
         major |= (sizes >= MAJOR * sizes.max())[pieces]
     minor = (mask > 0) & ~major
     beside_major = ndimage.binary_dilation(major, mask=minor)
@@ -46,7 +46,7 @@ def remove_specks(mask: np.ndarray) -> np.ndarray:
     return cleaned
 
 
-def _pieces(region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pieces_of(region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Numbered connected pieces, and the size of each number (0 for the background)."""
     pieces, count = ndimage.label(region, NEIGHBOURS)
     return pieces, np.bincount(pieces[region], minlength=count + 1)

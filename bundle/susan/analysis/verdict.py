@@ -48,14 +48,19 @@ def anatomy_doubts(
     return doubts
 
 
-def certainty_doubts(probabilities: np.ndarray, names: Sequence[str]) -> list[str]:
-    """Certainty is the Dice that the network itself expects of a label, given its probabilities (class first)."""
-    mask = probabilities.argmax(0)
-    unsure = []
-    for label, name in enumerate(names, 1):
-        chosen, probability = mask == label, probabilities[label]
-        if chosen.any() and 2 * probability[chosen].sum() < MIN_CERTAINTY * (chosen.sum() + probability.sum()):
-            unsure.append(name)
+def certainties(probabilities: np.ndarray) -> list[float]:
+    """The Dice that the network expects of each label, given its probabilities (class first). 1 for a missing label."""
+    highest, found = probabilities.max(0), []
+    for probability in probabilities[1:]:
+        chosen = probability == highest
+        found.append(float(2 * probability[chosen].sum() / (chosen.sum() + probability.sum())) if chosen.any() else 1.0)
+    return found
+
+
+def certainty_doubts(found: Sequence[float], names: Sequence[str], least: Sequence[float] | None = None) -> list[str]:
+    """`least` has a limit for each label."""
+    limits = least or [MIN_CERTAINTY] * len(names)
+    unsure = [name for name, certainty, limit in zip(names, found, limits, strict=False) if certainty < limit]
     return [f"the network is unsure of {', '.join(unsure)}"] if unsure else []
 
 

@@ -12,6 +12,7 @@ def segment(
     model: Path | str | None = None,
     series: str | None = None,
     echo: int | None = None,
+    patella: bool = False,
     contrast: str = "target",
     device: str | None = None,
 ) -> Outcome:
@@ -20,13 +21,14 @@ def segment(
     Args:
         input: A scan, a folder tree of scans, or a case list from `inspect`.
         output: The folder for the masks, results.csv and report.html.
-        model: The folder of a training run.
+        model: The folder of a training or adapting run. The default is the shipped knee model.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        patella: Also write the patella (5) and its cartilage (6).
         contrast: Which of the run's contrasts the scans have, target or source.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
     from susan.engines.workflows import Workflow, model_config
 
-    options = {"series": series, "echo": echo, "contrast": contrast, "device": device}
+    options = {"series": series, "echo": echo, "contrast": contrast, "device": device, "patella": patella or None}
     return Workflow([model_config(model, "inference.json")], dataset_dir=input, output_dir=output, **options).execute()

@@ -31,6 +31,8 @@ def translate(
     """
     if to not in COMES_FROM:
         raise UsageError(f"--to is target or source; got {to!r}")
+    if model is None:
+        raise UsageError("--model is missing: give the folder of a `susan train` or `susan adapt` run")
     from susan.engines.workflows import Workflow, model_config
 
     files = [model_config(model, name) for name in ("inference.json", "translate.json")]

@@ -15,13 +15,15 @@ import susan
 from susan.errors import SusanError, UsageError
 from susan.io.outcome import Outcome
 
-FOR_THE_PAPER = ("translate", "supervised")
+FOR_THE_PAPERS = ("translate", "supervised", "shape build")
 FLAG = re.compile(r"--?[a-zA-Z]")
 INTERRUPTED = 130
 
 
 def main(arguments: list[str] | None = None) -> None:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if rest and rest[0] in susan.GROUPS.get(name, ()):
+        name = f"{name} {rest.pop(0)}"
     if name in ("-h", "--help", "--version"):
         print(susan.__version__ if name == "--version" else _overview())
         return
@@ -41,26 +43,33 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _overview() -> str:
     def listed(names: typing.Iterable[str]) -> str:
-        return "\n".join(f"  {name:<12}{getattr(susan, name).__doc__.splitlines()[0]}" for name in names)
+        return "\n".join(f"  {name:<13}{_command(name).__doc__.splitlines()[0]}" for name in names)
 
-    everyday = listed(name for name in susan.COMMANDS if name not in FOR_THE_PAPER)
+    everyday = listed(name for name in susan.COMMANDS if name not in FOR_THE_PAPERS)
     usage = "Usage: susan COMMAND ...\n       susan COMMAND --help"
-    return f"{usage}\n\nEveryday commands:\n{everyday}\n\nTo reproduce the paper:\n{listed(FOR_THE_PAPER)}"
+    return f"{usage}\n\nEveryday commands:\n{everyday}\n\nTo reproduce the papers:\n{listed(FOR_THE_PAPERS)}"
+
+
+def _command(name: str) -> Any:
+    return getattr(susan, name.replace(" ", "_"))
 
 
 def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
     """Fire only records the call here: left to itself, it runs a command first and objects to a mistyped flag after."""
-    if name not in susan.COMMANDS:
+    if name not in susan.COMMANDS + FOR_THE_PAPERS:
         raise UsageError(f"no such command\n\n{_overview()}")
-    command, calls = getattr(susan, name), []
+    command, calls = _command(name), []
 
     @functools.wraps(command)
     def record(*args: Any, **kwargs: Any) -> None:
         calls.append(inspect.signature(command).bind(*args, **kwargs).arguments)
 
     asks_help = {"-h", "--help"} & set(arguments)
-    fire.Fire({name: record}, [name, *(["--", "--help"] if asks_help else map(_quoted, arguments))], "susan")
-    hints = typing.get_type_hints(command)
+    hints, words = typing.get_type_hints(command), name.split()
+    # Fire would take what follows a switch for its value.
+    arguments = [f"{one}=True" if one[:2] == "--" and hints.get(one[2:]) is bool else one for one in arguments]
+    tree = {words[0]: {words[1]: record} if words[1:] else record}
+    fire.Fire(tree, [*words, *(["--", "--help"] if asks_help else map(_quoted, arguments))], "susan")
     return functools.partial(command, **{key: _typed(key, value, hints[key]) for key, value in calls[0].items()})
 
 
@@ -75,6 +84,10 @@ def _quoted(argument: str) -> str:
 def _typed(name: str, value: Any, hint: Any) -> Any:
     if not isinstance(value, str) or not value:
         raise UsageError(f"--{name} needs a value")
+    if hint is bool:
+        if value.lower() not in ("true", "false"):
+            raise UsageError(f"--{name} takes no value; got {value!r}")
+        return value.lower() == "true"
     for number, wording in ((int, "a whole number"), (float, "a number")):
         if number in (hint, *typing.get_args(hint)):
             try:

@@ -1,5 +1,6 @@
 """The components that the configs name. Run folders store these names, so none is ever removed."""
 
+from susan.engines.adaptation import AdaptationJob, StartingModel
 from susan.engines.batches import SliceBatches
 from susan.engines.cohort import Cohort
 from susan.engines.evaluator import CaseEvaluator
@@ -8,9 +9,9 @@ from susan.engines.inferers import SliceSegmenter, SliceTranslator
 from susan.engines.inputs import chosen_scans, labelled_scans
 from susan.engines.losses import LeastSquaresGanLoss, LogGanLoss, SegmentationLoss
 from susan.engines.method import SelfTraining, Susan, Translation
-from susan.engines.model import TrainedModel, shipped
+from susan.engines.model import TrainedModel, shipped, written_labels
 from susan.engines.muon import Muon
-from susan.engines.plan import expected_anatomy, planned_patch, planned_pixel_mm
+from susan.engines.plan import expected_anatomy, planned_patch, planned_pixel_mm, planned_planes
 from susan.engines.run_folder import RunFolder
 from susan.engines.running import bundle_root, launch
 from susan.engines.schedule import Schedule
@@ -23,6 +24,7 @@ from susan.engines.validation import Validation
 from susan.io.labels import label_names, parse_label_map
 
 __all__ = [
+    "AdaptationJob",
     "CaseEvaluator",
     "Checkpoints",
     "Cohort",
@@ -41,6 +43,7 @@ __all__ = [
     "SliceSegmenter",
     "SliceTranslator",
     "Slices",
+    "StartingModel",
     "Susan",
     "SusanTrainer",
     "TensorBoardScalars",
@@ -57,5 +60,7 @@ __all__ = [
     "parse_label_map",
     "planned_patch",
     "planned_pixel_mm",
+    "planned_planes",
     "shipped",
+    "written_labels",
 ]

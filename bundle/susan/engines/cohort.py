@@ -12,16 +12,17 @@ from tqdm import tqdm
 
 from susan.analysis.anatomy import Structure, measure, thickness_mm
 from susan.engines.inputs import chosen_scans, labelled_pairs
+from susan.engines.model import shipped
 from susan.errors import ScanError, UsageError
 from susan.io.case import Case
 from susan.io.geometry import Grid
 from susan.io.labels import read_labels
 from susan.io.read import read_scan
 from susan.io.volume import Volume
-from susan.transforms.simulation.phantom import write_cohort
+from susan.transforms.simulation.scans import Protocol, write_cohort
 
 SIMULATED = "No folders were given, so this run is on simulated knees. Its model is of no use on real scans."
-SIMULATED_KNEES = 12  # of each contrast
+SIMULATED_KNEES = 3  # of each contrast
 logger = logging.getLogger(__name__)
 
 
@@ -65,13 +66,18 @@ class Cohort:
             logger.warning(SIMULATED)
             self._folder = tempfile.TemporaryDirectory()
             source_dir, target_dir = Path(self._folder.name, "source"), Path(self._folder.name, "target")
-            write_cohort(source_dir, "source", range(SIMULATED_KNEES))
-            write_cohort(target_dir, "target", range(100, 100 + SIMULATED_KNEES), labelled=False)
+            shapes, seeds = shipped("shape.npz"), range(2 * SIMULATED_KNEES)
+            write_cohort(source_dir, shapes, Protocol("spgr-fs", sequence=0), seeds[::2])
+            write_cohort(target_dir, shapes, Protocol("pd", sequence=0), seeds[1::2], labelled=False)
         if (source_dir is None) != drawn_source:
-            raise UsageError("this recipe simulates its source, and takes none" if drawn_source else "--source_dir is missing")
+            raise UsageError(
+                "this recipe simulates its source, and takes none" if drawn_source else "--source_dir is missing"
+            )
         if target_dir is None and needs_target:
             raise UsageError("--target_dir is missing")
-        pairs, self._faults = labelled_pairs(Path(source_dir), None if target_dir else series, echo) if source_dir else ([], [])
+        pairs, self._faults = (
+            labelled_pairs(Path(source_dir), None if target_dir else series, echo) if source_dir else ([], [])
+        )
         scans = [] if target_dir is None else chosen_scans(target_dir, series, echo)
         unlabelled = [(case, None) for case in scans if not case.skipped]
         if target_dir is not None and not unlabelled:

@@ -69,10 +69,13 @@ class CaseEvaluator(Evaluator):
             report = write_batch_report(folder, self._batch.finish(), labels, self.model.digest, self.settings)
         return self._batch.outcome(report)
 
-    def predict(self, item: dict[str, Any]) -> Product:
+    def process(self, item: dict[str, Any]) -> dict[str, Any]:
         data = self.dataset.transform(item)
         data["pred"] = self.inferer(data["image"][None].to(self.state.device), self.model.network)[0].cpu()
-        data = self.postprocessing(data)
+        return self.postprocessing(data)
+
+    def predict(self, item: dict[str, Any]) -> Product:
+        data = self.process(item)
         scan = data["scan"]
         result = Volume(np.asarray(data["pred"][0]), scan.grid, scan.header)
         picture = (overlay if self.kind == "mask" else comparison)(scan, result)

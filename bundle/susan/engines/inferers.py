@@ -3,31 +3,45 @@
 from typing import Any
 
 import torch
+from monai.data import MetaTensor
 from monai.inferers import Inferer
 
-from susan.engines.slices import neighbours
+from susan.engines.slices import neighbour_step, neighbours
 from susan.errors import UsageError
 
 BATCH_PIXELS = 2**19  # what goes through the network at once; it bounds memory
 
 
 class SliceSegmenter(Inferer):
-    """Turns (batch, 1, slice, row, column) into class probabilities of the same shape."""
+    """Turns (batch, 1, slice, row, column) into class probabilities of the same shape.
 
-    def __init__(self, slices: int = 1) -> None:
-        self.slices = slices
+    Args:
+        context_mm: About how far apart the neighbouring `slices` are taken. With None, they are adjacent.
+        mirror: Average with the result for the mirror image. Where the two disagree, probabilities are undecided.
+    """
+
+    def __init__(self, slices: int = 1, context_mm: float | None = None, mirror: bool = False) -> None:
+        self.slices, self.context_mm, self.mirror = slices, context_mm, mirror
 
     def predict(self, images: torch.Tensor, network: Any) -> torch.Tensor:
         return network(images).softmax(1)
 
     @torch.no_grad()
-    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+    def __call__(self, inputs: MetaTensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:  # type: ignore[override]
+        return torch.stack([self._volume(image, network) for image in inputs])
+
+    def _volume(self, image: MetaTensor, network: Any) -> torch.Tensor:
+        volume, step = image.as_subclass(torch.Tensor)[0], neighbour_step(image, self.context_mm)
         results = []
-        for volume in inputs.as_subclass(torch.Tensor)[:, 0]:
-            groups = torch.arange(len(volume)).split(max(1, BATCH_PIXELS // volume[0].numel()))
-            stacks = (torch.stack([neighbours(volume, index, self.slices) for index in group]) for group in groups)
-            results.append(torch.cat([self.predict(stack, network) for stack in stacks]).transpose(0, 1))
-        return torch.stack(results)
+        for group in torch.arange(len(volume)).split(max(1, BATCH_PIXELS // volume[0].numel())):
+            stacks = torch.stack([neighbours(volume, index, self.slices, step) for index in group])
+            result = self.predict(stacks, network)
+            if self.mirror and image.affine.reshape(4, 4)[:3, 0].abs().argmax() == 0:  # sagittal
+                result = (result + self.predict(stacks.flip(1), network)) / 2
+            elif self.mirror:
+                result = (result + self.predict(stacks.flip(3), network).flip(3)) / 2
+            results.append(result)
+        return torch.cat(results).transpose(0, 1)
 
 
 class SliceTranslator(SliceSegmenter):

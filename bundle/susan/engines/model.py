@@ -1,7 +1,7 @@
 """Save and load trained weights."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from susan.engines import running
 from susan.errors import SusanError, UsageError
 from susan.io.atomic import read_json, write_bytes
 from susan.io.case import file_digest
+from susan.io.labels import label_names
 from susan.networks import RNet
+from susan.shape.template import PATELLAR_CARTILAGE, TIBIAL_CARTILAGE
 
 FORMAT = 1  # of a run folder, with its weights and checkpoints; stored in configs/metadata.json
 WEIGHTS = {"target": Path("models/model.pt"), "source": Path("checkpoints/forward.pt")}
@@ -42,11 +44,24 @@ def shipped(name: str) -> Path:
     return running.BUNDLE_ROOT / "models" / name
 
 
+def written_labels(labels: str | Sequence[str], knee: bool, patella: bool) -> list[str]:
+    """The names of the labels in a mask. A knee model knows more than it writes."""
+    if type(patella) is not bool or (patella and not knee):
+        raise UsageError("--patella is True or False, and is for the shipped knee model and those adapted from it")
+    return label_names(labels)[: (PATELLAR_CARTILAGE if patella else TIBIAL_CARTILAGE) if knee else None]
+
+
 class TrainedModel:
     """The network for scans of one `contrast`: B for "target", F for "source". Weights load strictly, on first use."""
 
     def __init__(
-        self, bundle_root: Path | str, contrast: str, backward: RNet, forward: RNet | None, device: torch.device | str
+        self,
+        bundle_root: Path | str,
+        contrast: str,
+        backward: RNet,
+        forward: RNet | None,
+        device: torch.device | str,
+        translates: bool = False,
     ) -> None:
         self.root, self.device, contrast = Path(bundle_root).resolve(), device, str(contrast)
         if contrast not in WEIGHTS:
@@ -54,7 +69,7 @@ class TrainedModel:
         if self.root != running.bundle_root():  # other settings can fit the weights, and give a wrong mask
             raise UsageError(f"a model runs with its own configs: give --config_file from {self.root / 'configs'}")
         untrained = backward if contrast == "target" else forward
-        if untrained is None:
+        if untrained is None or (translates and forward is None):
             raise UsageError(f"{self.root} was trained without translation, so it has no network F")
         self.path, self._untrained = self.root / WEIGHTS[contrast], untrained
 

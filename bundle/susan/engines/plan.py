@@ -4,6 +4,7 @@ import numpy as np
 
 from susan.analysis.verdict import Expected, expectation
 from susan.engines.cohort import Cohort
+from susan.io.geometry import PLANES
 
 PIXELS_ACROSS_THINNEST = 5
 SLICE_PIXELS = (112, 256)  # along a slice's longer side: fewer lose the outline, more are too slow without a GPU
@@ -22,6 +23,12 @@ def planned_pixel_mm(cohort: Cohort) -> float:
 def planned_patch(cohort: Cohort, pixel_mm: float) -> int:
     """The side of a training patch: most of a slice, in whole multiples of 16 pixels."""
     return int(np.clip(16 * round(PATCH_SHARE * _field_of_view_mm(cohort) / pixel_mm / 16), *PATCH_PIXELS))
+
+
+def planned_planes(cohort: Cohort, count: int) -> list[str]:
+    """For `count` simulated knees: the target scans' planes in proportion, and each plane once lest it be forgotten."""
+    planes, rest = sorted(member.grid.plane for member in cohort.target), count - len(PLANES)
+    return [*PLANES, *(planes[int((index + 0.5) * len(planes) / rest)] for index in range(rest))]
 
 
 def expected_anatomy(cohort: Cohort) -> list[Expected]:

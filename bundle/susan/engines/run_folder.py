@@ -23,11 +23,23 @@ UNFINISHED = "the model's training has not finished"
 
 
 class RunFolder:
-    """`learned` holds the values, known only from the data, that go into the run's inference configs."""
+    """`learned` holds the values, known only from the data, that go into the run's inference configs.
 
-    def __init__(self, output_dir: Path | str | None, cohort: Cohort, learned: Mapping[str, Any]) -> None:
+    A run with a `shape_model` is a knee model, and keeps a copy of it. `start` is the digest of the weights
+    that the run starts from.
+    """
+
+    def __init__(
+        self,
+        output_dir: Path | str | None,
+        cohort: Cohort,
+        learned: Mapping[str, Any],
+        shape_model: Path | None = None,
+        start: str | None = None,
+    ) -> None:
         self.path = Path(output_dir or Path("runs", datetime.now().strftime("%Y-%m-%d_%H-%M-%S")))
-        self.cohort, self.learned = cohort, learned
+        self.cohort, self.learned, self.shape_model = cohort, learned, shape_model
+        self.start = start
         self.templates = running.running_workflow().config_root_path
         self.settings = running.settings() | {"labels": learned["labels"]}
         sides = {"source": cohort.source, "target": cohort.target}
@@ -43,7 +55,7 @@ class RunFolder:
         with locked(self.path):
             if not record.exists():
                 content = {"format": FORMAT, "settings": self.settings, "scans": self.digests}
-                write_json(record, content | {"subjects": self.subjects})
+                write_json(record, content | {"subjects": self.subjects, "start": self.start})
             self._refuse_differences(read_json(record))
             if not (self.path / CHECKPOINT).exists():
                 self._write_configs()
@@ -77,8 +89,12 @@ class RunFolder:
         local = {
             key: value for key, value in read_json(self.templates / "train.json").items() if key in running.LOCAL_IDS
         }
+        local |= {"start_dir": None} if self.start else {}
         write_json(configs / "train.json", local | self.settings)
         model = {key: self.settings[key] for key in SHARED_IDS} | dict(self.learned) | {"model_doubts": [UNFINISHED]}
+        model |= {"knee": bool(self.shape_model), "context_mm": self.settings.get("context_mm")}
+        if self.shape_model:
+            write_bytes(self.path / "models" / "shape.npz", self.shape_model.read_bytes())
         for name in ("inference.json", "evaluate.json"):
             write_json(configs / name, read_json(self.templates / name) | model)
         for name in ("translate.json", "logging.conf"):
@@ -106,6 +122,8 @@ class RunFolder:
                 f"{side} {member.image.name} is new or changed" for member in members if member.digest in new
             ]
             differences += [f"{gone} of the {side} scans are gone or changed"] if gone else []
+        if record.get("start") != self.start:
+            differences.append("it started from another model")
         if not differences and record["subjects"] != self.subjects:
             differences.append("the scans are grouped into other subjects")
         if differences:

@@ -17,7 +17,7 @@ from susan.io.outcome import Outcome
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the bundle inside the package; a checkout has it at its top.
 BUNDLE_ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1]
-FOLDER_IDS = ("bundle_root", "dataset_dir", "source_dir", "target_dir", "output_dir")
+FOLDER_IDS = ("bundle_root", "dataset_dir", "source_dir", "target_dir", "start_dir", "output_dir")
 LOCAL_IDS = (*FOLDER_IDS, "device", "series", "echo")  # where the data is and what runs it: not settings of a model
 JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
 ENTRY_IDS = (*JOB_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
@@ -29,6 +29,7 @@ OPTIONAL_IDS = (
     "planes",
     "intensity",
     "empty_share",
+    "knee",
 )  # an overlay or override can idle them
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,6 @@ import time
 
 from susan.errors import UsageError
 
-RESERVE_SECONDS = 45.0  # of --max_minutes, for starting Python and for the report; a tenth of it at most
 WARM_UP_STEPS = 30
 LEAST_RATE = 0.01
 
@@ -15,15 +14,24 @@ class Schedule:
 
     Args:
         decay: The last share of the run, over which the learning rate falls to near zero. 0 keeps the rate fixed.
+        reserve_seconds: Of `max_minutes`, for starting Python and for what follows the last step. It shrinks in runs
+            of under 7.5 minutes.
     """
 
-    def __init__(self, max_steps: int | None, max_minutes: float | None, default_steps: int, decay: float) -> None:
+    def __init__(
+        self,
+        max_steps: int | None,
+        max_minutes: float | None,
+        default_steps: int,
+        decay: float,
+        reserve_seconds: float = 45,
+    ) -> None:
         if max_steps is not None and (type(max_steps) is not int or max_steps < 1):
             raise UsageError(f"--max_steps is a whole number from 1; got {max_steps!r}")
         if max_minutes is not None and not (type(max_minutes) in (int, float) and 0 < max_minutes < math.inf):
             raise UsageError(f"--max_minutes is a number above zero; got {max_minutes!r}")
         self.steps: float = max_steps or math.inf
-        self.seconds = max(max_minutes * 60 - RESERVE_SECONDS, max_minutes * 54) if max_minutes else math.inf
+        self.seconds = max_minutes * 60 - reserve_seconds * min(1, max_minutes / 7.5) if max_minutes else math.inf
         self.default_steps, self.decay = default_steps, decay
         self._zero = time.monotonic()
 

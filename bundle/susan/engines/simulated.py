@@ -54,6 +54,8 @@ class SimulatedBatches(torch.utils.data.Dataset):
         self.knees, self.scanner, self.target, self.transform = knees, scanner, target, transform
         self.sizes, self.batch_size, self.knee_steps = sizes, batch_size, knee_steps
         self.classes, self.slices, self.seed = classes, slices, seed
+        chances = np.array([1 / len(one.volume) for one in target])  # every scan alike, however thin its slices
+        self._chances = chances / (chances.sum() or 1)
 
     def __len__(self) -> int:
         return self.knee_steps * self.knees.pool
@@ -69,7 +71,7 @@ class SimulatedBatches(torch.utils.data.Dataset):
         label = torch.from_numpy(np.stack([patch["label"][self.slices // 2] for patch in patches]))
         target = image[:0]
         if self.target:
-            picks = random.integers(len(self.target), size=count)
+            picks = random.choice(len(self.target), count, p=self._chances)
             target = torch.stack([self.transform(self.target[pick].sample(self.slices))["image"] for pick in picks])
         one_hot = label[:, None] == torch.arange(self.classes, dtype=torch.uint8)[:, None, None]
         return {"image": image, "label": one_hot.float(), "target": target}

@@ -44,7 +44,12 @@ class Slices:
     """`held_out` is the share of subjects kept for validation. With none, or one subject, training slices serve."""
 
     def __init__(
-        self, members: Sequence[Member], transform: Callable[[dict], dict[str, Any]], held_out: float, seed: int, context_mm: float | None = None
+        self,
+        members: Sequence[Member],
+        transform: Callable[[dict], dict[str, Any]],
+        held_out: float,
+        seed: int,
+        context_mm: float | None = None,
     ) -> None:
         if type(seed) is not int or seed < 0:
             raise UsageError(f"--seed is a whole number from 0; got {seed!r}")

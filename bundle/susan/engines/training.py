@@ -5,6 +5,8 @@ from typing import Any
 
 from susan.analysis.verdict import collapse_doubts
 from susan.engines.cohort import SIMULATED, Member
+from susan.engines.evaluator import CaseEvaluator
+from susan.engines.model import written_labels
 from susan.engines.trainer import SusanTrainer
 from susan.engines.workflows import Workflow
 from susan.errors import SusanError
@@ -25,15 +27,22 @@ class TrainingJob:
             except SusanError as error:
                 self._report([str(error)], {})
                 raise
-            history = self.trainer.history
-            doubts = collapse_doubts(history.chosen, self.cohort.labels)
-            self.folder.finish(doubts)
-            warnings = [f"WARNING: {doubt}. Its masks will be marked `check`." for doubt in doubts]
-            warnings += [SIMULATED] if self.cohort.simulated else []
+            conclusion, warnings = self.conclude()
             report = self._report(warnings, self._examples())
-        trained = f"Trained {self.trainer.state.iteration} steps, and chose step {history.chosen['step']}"
-        summary = f"{trained}. The model is {self.folder.path}"
-        return Outcome(summary, report, rows=history.validations, warnings=warnings)
+        summary = f"Trained {self.trainer.state.iteration} steps, and {conclusion}. The model is {self.folder.path}"
+        return Outcome(summary, report, rows=self.trainer.history.validations, warnings=warnings)
+
+    def conclude(self) -> tuple[str, list[str]]:
+        """Judge the trained model and finish its folder. Returns what was decided, and warnings."""
+        chosen = self.trainer.history.chosen
+        doubts = collapse_doubts(chosen, self.cohort.labels)
+        self.folder.finish(doubts)
+        warnings = [f"WARNING: {doubt}. Its masks will be marked `check`." for doubt in doubts]
+        return f"chose step {chosen['step']}", warnings + ([SIMULATED] if self.cohort.simulated else [])
+
+    def _evaluator(self, *overlays: str, **overrides: Any) -> CaseEvaluator:
+        files = [self.folder.path / "configs" / name for name in ("inference.json", *overlays)]
+        return Workflow(files, cases=[], device=self.trainer.state.device, **overrides).get("evaluator")
 
     def _examples(self) -> dict[str, list[Example]]:
         """From the saved bundle, so that a run that could not be used fails here."""
@@ -45,11 +54,10 @@ class TrainingJob:
                 ("B: target to source", target, "target"),
             ):
                 examples[title] = self._apply(members, EXAMPLES // 2, "translate.json", contrast=contrast)
-        return examples
+        return {title: own for title, own in examples.items() if own}
 
     def _apply(self, members: list[Member], count: int, *overlays: str, **overrides: Any) -> list[Example]:
-        files = [self.folder.path / "configs" / name for name in ("inference.json", *overlays)]
-        evaluator = Workflow(files, cases=[], device=self.trainer.state.device, **overrides).get("evaluator")
+        evaluator = self._evaluator(*overlays, **overrides)
         spread = members[:: max(1, len(members) // count)][:count]
         products = [evaluator.predict({"image": member.image}) for member in spread]
         return [Example(product.picture, "; ".join(product.doubts)) for product in products]
@@ -63,6 +71,7 @@ class TrainingJob:
             "Device": f"{trainer.state.device}, {'bfloat16' if trainer.bfloat16 else 'float32'}",
         }
         curves = {"Training losses": trainer.history.losses, "Validation": trainer.history.validations}
-        page = {"facts": facts, "warnings": warnings, "examples": examples, "labels": self.cohort.labels}
+        labels = written_labels(self.cohort.labels, bool(self.folder.shape_model), patella=False)
+        page = {"facts": facts, "warnings": warnings, "examples": examples, "labels": labels}
         settings = self.folder.settings | dict(self.folder.learned)
         return write_training_report(self.folder.path, curves, weights=weights, settings=settings, **page)

@@ -47,11 +47,10 @@ class Workflow(ConfigWorkflow):
 
 
 def model_config(model: Path | str | None, name: str) -> Path:
-    if model is None:
-        raise UsageError("--model is missing: no model ships yet. Give the folder of a `susan train` run")
-    path = Path(model) / "configs" / name
+    """Of a run folder or, with None, of the shipped knee model."""
+    path = Path(model or BUNDLE_ROOT) / "configs" / name
     if not path.is_file():
-        raise UsageError(f"--model takes the folder of a `susan train` run, and {path} does not exist")
+        raise UsageError(f"--model takes the folder of a `susan train` or `susan adapt` run, and {path} does not exist")
     return path
 
 

@@ -87,14 +87,15 @@ class Grid:
                 f"sheared by {degrees:.1f} degrees (gantry tilt or an affine registration); resample it to right angles"
             )
 
-    def slice_order(self) -> np.ndarray:
-        """The nibabel orientation that puts an array on this grid into slice order."""
-        cosines = VIEWS[PLANES.index(self.plane)] @ _TIE_BREAK @ self.directions
-        first, second = (axis for axis in range(3) if axis != self.slice_axis)
+    def slice_order(self, plane: str | None = None) -> np.ndarray:
+        """The nibabel orientation that puts an array on this grid into slice order, or into cuts in another `plane`."""
+        cosines = VIEWS[PLANES.index(plane or self.plane)] @ _TIE_BREAK @ self.directions
+        across = self.slice_axis if plane in (None, self.plane) else int(np.abs(cosines[0]).argmax())
+        first, second = (axis for axis in range(3) if axis != across)
         if abs(cosines[1, first]) + abs(cosines[2, second]) < abs(cosines[1, second]) + abs(cosines[2, first]):
             first, second = second, first
         order = np.zeros((3, 2))
-        for target, axis in enumerate((self.slice_axis, first, second)):
+        for target, axis in enumerate((across, first, second)):
             order[axis] = target, np.sign(cosines[target, axis])
         return order
 

@@ -26,8 +26,8 @@ class Volume:
     header: nib.Nifti1Header | None = None
     notes: list[str] = field(default_factory=list)
 
-    def in_slice_order(self) -> np.ndarray:
-        return nib.orientations.apply_orientation(self.array, self.grid.slice_order())
+    def in_slice_order(self, plane: str | None = None) -> np.ndarray:
+        return nib.orientations.apply_orientation(self.array, self.grid.slice_order(plane))
 
     def on(self, grid: Grid) -> np.ndarray:
         """The array in the axis order of `grid`; refused where the voxels are not the same ones."""

@@ -7,10 +7,11 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from susan.io.geometry import PLANES
 from susan.io.volume import Volume
 
-SLICES = 6
-HEIGHT = 192  # pixels
+SLICES = 5
+HEIGHT = 256  # pixels
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ((230, 159, 0), (86, 180, 233), (0, 158, 115), (240, 228, 66), (204, 121, 167), (213, 94, 0), (0, 114, 178))
 TINT = 0.15
@@ -25,11 +26,14 @@ def data_uri(content: bytes, kind: str) -> str:
 
 
 def overlay(scan: Volume, mask: Volume) -> str:
-    """Outlines on slices from one end of the mask to the other."""
+    """Outlines on slices from one end of the mask to the other, then on a cut in each of the other two planes."""
     filled = np.flatnonzero(mask.in_slice_order().any((1, 2)))
     indices = _spread(filled if len(filled) >= SLICES else np.arange(len(mask.in_slice_order())))
-    labels = _strip(mask, indices, Image.Resampling.NEAREST)
-    picture = np.stack([_grey(scan, indices)] * 3, -1)
+    strips = [(scan.grid.plane, indices)]
+    strips += [(plane, _fullest(mask, plane)) for plane in PLANES if plane != scan.grid.plane]
+    labels = np.hstack([_strip(mask, plane, own, Image.Resampling.NEAREST) for plane, own in strips])
+    grey = _windowed(np.hstack([_strip(scan, plane, own, Image.Resampling.BILINEAR) for plane, own in strips]))
+    picture = np.stack([grey] * 3, -1)
     for label in np.unique(labels[labels > 0]).astype(int):
         region = labels == label
         picture[region] += TINT * (np.array(colour(label)) - picture[region])
@@ -40,7 +44,8 @@ def overlay(scan: Volume, mask: Volume) -> str:
 def comparison(scan: Volume, translation: Volume) -> str:
     """The scan above its translation."""
     indices = _spread(np.arange(len(scan.in_slice_order())))
-    return _jpeg(np.vstack([_grey(scan, indices), _grey(translation, indices)]))
+    strips = (_strip(volume, scan.grid.plane, indices, Image.Resampling.BILINEAR) for volume in (scan, translation))
+    return _jpeg(np.vstack([_windowed(strip) for strip in strips]))
 
 
 def _spread(indices: np.ndarray) -> np.ndarray:
@@ -48,16 +53,23 @@ def _spread(indices: np.ndarray) -> np.ndarray:
     return indices[((np.arange(count) + 0.5) * len(indices) / count).astype(int)]
 
 
-def _strip(volume: Volume, indices: np.ndarray, resampling: Image.Resampling) -> np.ndarray:
-    grid = volume.grid.reordered(volume.grid.slice_order())
+def _fullest(mask: Volume, plane: str) -> np.ndarray:
+    """The cut that shows most of the labels, counting a small label as much as a large one."""
+    cuts = mask.in_slice_order(plane)
+    areas = np.stack([np.bincount(cut[::2, ::2].ravel(), minlength=256)[1:] for cut in cuts])
+    fullness = np.sqrt(areas / areas.max(0).clip(min=1)).sum(1)
+    return np.array([fullness.argmax() if fullness.any() else len(cuts) // 2])
+
+
+def _strip(volume: Volume, plane: str, indices: np.ndarray, resampling: Image.Resampling) -> np.ndarray:
+    grid = volume.grid.reordered(volume.grid.slice_order(plane))
     _, height_mm, width_mm = grid.spacing * grid.shape
     size = (int(np.clip(HEIGHT * width_mm / height_mm, 1, 4 * HEIGHT)), HEIGHT)
-    slices = volume.in_slice_order()[indices].astype(np.float32)
+    slices = volume.in_slice_order(plane)[indices].astype(np.float32)
     return np.hstack([np.asarray(Image.fromarray(one).resize(size, resampling)) for one in slices])
 
 
-def _grey(volume: Volume, indices: np.ndarray) -> np.ndarray:
-    strip = _strip(volume, indices, Image.Resampling.BILINEAR)
+def _windowed(strip: np.ndarray) -> np.ndarray:
     low, high = np.percentile(strip, [0.5, 99.5])
     return 255 * np.clip((strip - low) / ((high - low) or 1), 0, 1)
 

@@ -17,7 +17,9 @@ WARP_STEPS = ((8, 1), (4, 0.1), (3, 3e-3), (2, 3e-4), (1.5, 1e-4), (1, 6e-5))
 LINEAR_STIFFNESS = 1e-3
 
 
-def robust_step(slopes: np.ndarray, errors: np.ndarray, tolerance: float, prior: np.ndarray, at: np.ndarray) -> np.ndarray:
+def robust_step(
+    slopes: np.ndarray, errors: np.ndarray, tolerance: float, prior: np.ndarray, at: np.ndarray
+) -> np.ndarray:
     """The change of parameters `at` that lowers the mean Cauchy loss of `errors`, plus `prior` times their squares."""
     weighted = slopes / (len(errors) * (1 + (errors / tolerance) ** 2))[:, None].astype(slopes.dtype)
     return -solve(weighted.T @ slopes + np.diag(prior), weighted.T @ errors + prior * at, assume_a="pos")

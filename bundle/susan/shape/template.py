@@ -58,7 +58,9 @@ class Bone:
 
     def features(self, points: np.ndarray) -> np.ndarray:
         """A constant, three linear terms, and a Gaussian for each knot."""
-        gaussians = np.exp(cdist(points, self.knots, "sqeuclidean").astype(np.float32).clip(max=5e3) / (-2 * KNOT_MM**2))
+        gaussians = np.exp(
+            cdist(points, self.knots, "sqeuclidean").astype(np.float32).clip(max=5e3) / (-2 * KNOT_MM**2)
+        )
         return np.hstack([np.ones((len(points), 1)), points / LEVER_MM, gaussians], dtype=np.float32)
 
     def warped(self, points: np.ndarray, warp: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """The dictionary transforms that the configs name. Run folders store these names, so none is ever removed."""
 
+from susan.transforms.clean_knee import CleanKneed
 from susan.transforms.crop_to_tissue import CropToTissued
 from susan.transforms.doubts import DoubtAnatomyd, DoubtCertaintyd
+from susan.transforms.keep_labels import KeepLabelsd
 from susan.transforms.load_scan import LoadLabeld, LoadScand
 from susan.transforms.orient_slices import OrientSlicesd
 from susan.transforms.rand_acquisition import RandAcquisitiond
@@ -20,9 +22,11 @@ from susan.transforms.simulation.rand_slices import RandSlicesd
 from susan.transforms.zscore import ZScored
 
 __all__ = [
+    "CleanKneed",
     "CropToTissued",
     "DoubtAnatomyd",
     "DoubtCertaintyd",
+    "KeepLabelsd",
     "LoadLabeld",
     "LoadScand",
     "OrientSlicesd",

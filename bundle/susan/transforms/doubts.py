@@ -5,18 +5,20 @@ from typing import Any
 
 from monai.transforms import Transform
 
-from susan.analysis.verdict import Expected, anatomy_doubts, certainty_doubts
+from susan.analysis.verdict import Expected, anatomy_doubts, certainties, certainty_doubts
 from susan.transforms.load_scan import current_grid
 
 
 class DoubtCertaintyd(Transform):
-    """For "pred" as class probabilities."""
+    """For "pred" as class probabilities. `least` is each label's own limit. The figures go into "certainty"."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
+    def __init__(self, names: Sequence[str], least: Sequence[float] | None = None) -> None:
+        self.names, self.least = names, least
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        return data | {"doubts": data.get("doubts", []) + certainty_doubts(data["pred"].cpu().numpy(), self.names)}
+        found = certainties(data["pred"].cpu().numpy())
+        doubts = certainty_doubts(found, self.names, self.least)
+        return data | {"certainty": found, "doubts": data.get("doubts", []) + doubts}
 
 
 class DoubtAnatomyd(Transform):

@@ -44,7 +44,9 @@ def paint_bones(canvas: Canvas, skeleton: Skeleton) -> None:
         canvas.paint(bone.distance + canvas.fine(thin + shaft * share.clamp(0, 1)), Tissue.MARROW, label)
 
     metaphysis = torch.maximum(along[0], along[1]).clamp(-0.4, 0.3)
-    canvas.paint(uniform(0.3, 3) - 3 * metaphysis - canvas.noise(skeleton.leg, 5, 5, 12), Tissue.RED_MARROW, None, MARROWS)
+    canvas.paint(
+        uniform(0.3, 3) - 3 * metaphysis - canvas.noise(skeleton.leg, 5, 5, 12), Tissue.RED_MARROW, None, MARROWS
+    )
     if uniform() < 0.7:
         _paint_growth_plates(canvas, skeleton, uneven)
     for tissue in (Tissue.SCLEROSIS, Tissue.FLUID, Tissue.UNKNOWN):  # the fluid is a cyst
@@ -53,7 +55,7 @@ def paint_bones(canvas: Canvas, skeleton: Skeleton) -> None:
             size = uniform(3, 11 if tissue == Tissue.SCLEROSIS else 7)
             canvas.paint(ball(skeleton.bones[index].points, site, size) + 1.5 * uneven, tissue, None, MARROWS)
     if uniform() < 0.1:
-        tunnel = tube(skeleton.leg, np.array(TUNNEL) + (0, *random.normal(0, 2, 2), 0, 0))
+        tunnel = tube(skeleton.leg, np.add(TUNNEL, (0, *random.normal(0, 2, 2), 0, 0)))
         canvas.paint(tunnel - 0.8, Tissue.CORTEX, None, MARROWS)
         canvas.paint(tunnel, Tissue.GRAFT, None)
 
@@ -67,4 +69,6 @@ def _paint_growth_plates(canvas: Canvas, skeleton: Skeleton, uneven: Tensor) -> 
     femoral = z - uniform(29, 36) - 0.003 * x**2 - 0.004 * (y - 15) ** 2
     for height in (femoral, below + uniform(13, 19)):
         plate = canvas.fine(height + uniform(0.5, 1.5) * uneven)
-        canvas.paint(plate.square() - half**2 - 0.25, Tissue.GROWTH_PLATE if is_open else Tissue.SCLEROSIS, None, MARROWS)
+        canvas.paint(
+            plate.square() - half**2 - 0.25, Tissue.GROWTH_PLATE if is_open else Tissue.SCLEROSIS, None, MARROWS
+        )

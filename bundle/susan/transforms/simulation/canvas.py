@@ -50,7 +50,9 @@ class Canvas:
     def noise(self, points: Tensor, *grain_mm: float) -> Tensor:
         """Of unit deviation, at (3, ...) points, with features of one size or one for each axis."""
         scale = 2 * NOISE_GRAIN / NOISE_SIDE / np.broadcast_to(grain_mm, 3) * self.random.choice([-1, 1], 3)
-        where = points.movedim(0, -1) * torch.tensor(scale).float() + torch.tensor(self.random.uniform(-1, 1, 3)).float()
+        where = (
+            points.movedim(0, -1) * torch.tensor(scale).float() + torch.tensor(self.random.uniform(-1, 1, 3)).float()
+        )
         return functional.grid_sample(_noise_cube(), where[None], padding_mode="reflection", align_corners=False)[0, 0]
 
     def paint(self, field: Tensor, tissue: Tissue, label: int | None = 0, over: Sequence[Tissue] = ()) -> None:

@@ -45,13 +45,15 @@ class RandSignald(Randomizable, Transform):
     """Adds "image", with partial volume, texture, oedema, uneven fat suppression and chemical shift.
 
     "levels" is the signal of each code. `family` names one of `contrasts.FAMILIES`; by default any is drawn.
+    With a `sequence` number, every image has the same tissue signals.
     """
 
-    def __init__(self, family: str | None = None) -> None:
-        self.family = family
+    def __init__(self, family: str | None = None, sequence: int | None = None) -> None:
+        self.family, self.sequence = family, sequence
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        u, fields, contrast = self.R.uniform, Fields(self.R, data["grid"]), draw_contrast(self.R, self.family)
+        u, fields = self.R.uniform, Fields(self.R, data["grid"])
+        contrast = draw_contrast(self.R if self.sequence is None else np.random.RandomState(self.sequence), self.family)
         layers = functional.embedding(torch.from_numpy(data["codes"]).int(), torch.from_numpy(contrast.table))
         mixed = torch.tensordot(torch.from_numpy(data["profile"]), layers, 1)
         water, fat, depth, marrow = mixed.movedim(-1, 0).contiguous()

@@ -25,7 +25,12 @@ def cut(tissue: TissueMap, centres: np.ndarray, thickness_mm: float, rows: slice
     to_map = from_matvec(np.diag([step, 1, 1]), [centres[0], rows.start, columns.start])
     codes = tissue.codes[:, rows, columns]
     grid = Grid((len(centres), *codes.shape[1:]), tissue.grid.affine @ to_map)
-    return {"codes": codes[used], "profile": profile.astype(np.float32), "grid": grid, "label": codes[centres] // PER_LABEL}
+    return {
+        "codes": codes[used],
+        "profile": profile.astype(np.float32),
+        "grid": grid,
+        "label": codes[centres] // PER_LABEL,
+    }
 
 
 class RandSlicesd(Randomizable, Transform):
@@ -46,7 +51,9 @@ class RandSlicesd(Randomizable, Transform):
         kind, joint = random.uniform(), np.linalg.inv(tissue.grid.affine)[:3, 3]
         middle = random.randint(depth) if kind < 0.15 else random.choice(tissue.labelled_slices)
         if kind > 0.5 and tissue.grid.plane != "sagittal":  # most such slices would miss the cartilage
-            middle = int(np.clip(random.normal(joint[0] + (5 if tissue.grid.plane == "axial" else -5), 14), 0, depth - 1))
+            middle = int(
+                np.clip(random.normal(joint[0] + (5 if tissue.grid.plane == "axial" else -5), 14), 0, depth - 1)
+            )
         centres = middle + step * (np.arange(self.slices) - self.slices // 2)
         # At the end of a scan, the outermost slice stands in for those beyond.
         first, last = (random.choice([-self.slices * step, 0, -step], p=[0.88, 0.07, 0.05]) for _ in range(2))

@@ -1,4 +1,4 @@
-"""The leg around the bones. Tables are sections for `tube`, in millimetres of the knee frame, drawn to resemble atlases."""
+"""The leg around the bones. Tables are sections for `tube` in the knee frame: plausible, and not measured."""
 
 import numpy as np
 import torch
@@ -20,8 +20,8 @@ MUSCLES = {
     "tibialis": [(-22, 30, 14, 1, 1), (-45, 28, 8, 13, 18), (-199, 27, 4, 20, 24)],
     "lateral gastrocnemius": [(48, 22, -6, 2, 2), (30, 22, -24, 11, 9), (0, 20, -33, 15, 13), (-50, 20, -44, 20, 16),
                               (-199, 18, -46, 22, 15)],
-    "medial gastrocnemius": [(54, -18, 2, 2, 2), (40, -18, -12, 11, 10), (15, -15, -28, 14, 12), (-15, -15, -36, 20, 17),
-                             (-60, -18, -40, 28, 24), (-199, -18, -36, 30, 26)],
+    "medial gastrocnemius": [(54, -18, 2, 2, 2), (40, -18, -12, 11, 10), (15, -15, -28, 14, 12),
+                             (-15, -15, -36, 20, 17), (-60, -18, -40, 28, 24), (-199, -18, -36, 30, 26)],
 }  # fmt: skip
 TENDONS = {
     "iliotibial band": [(-14, 37, 17, 1.4, 7), (20, 43, 20, 1.4, 9), (120, 50, 18, 1.4, 12)],
@@ -58,7 +58,7 @@ def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
     bulk, margin = uniform(0.85, 1.3), uniform(0.5, 3)
     for sections in MUSCLES.values():
         drawn = np.array(sections, float) * (1, girth, girth, *(bulk * uniform(0.85, 1.15, 2)))
-        muscle = tube(points, drawn + (*random.normal(0, (4, 2, 2)), 0, 0)) + 0.6 * ragged
+        muscle = tube(points, np.add(drawn, (*random.normal(0, (4, 2, 2)), 0, 0))) + 0.6 * ragged
         muscle = torch.maximum(torch.maximum(muscle, deep + 0.5), margin + ragged - from_bones)
         canvas.paint(muscle - uniform(0, 1.2), Tissue.TENDON if uniform() < 0.25 else Tissue.DEEP_FAT)
         canvas.paint(muscle, Tissue.MUSCLE if uniform() < 0.6 else Tissue.OTHER_MUSCLE)
@@ -69,7 +69,7 @@ def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
             patches = uniform(1.2, 2.2) - canvas.noise(points, *uniform((5, 5, 5), (16, 16, 40)))
             canvas.paint(torch.maximum(patches, skin / 2), tissue)
 
-    canvas.paint(tube(points, ARTERY + (0, 3, -6, 0.7, 0.3)), Tissue.VEIN)
+    canvas.paint(tube(points, np.add(ARTERY, (0, 3, -6, 0.7, 0.3))), Tissue.VEIN)
     canvas.paint(tube(points, ARTERY), Tissue.ARTERY)
     for sections in [*TENDONS.values(), *_extensors(skeleton)]:
         canvas.paint(tube(points, np.array(sections) * (1, 1, 1, *uniform(0.8, 1.3, 2))), Tissue.TENDON)
@@ -86,5 +86,9 @@ def _extensors(skeleton: Skeleton) -> list[list[tuple[float, ...]]]:
     tuberosity = skeleton.landmark(1, (8, 29, -36))
     patellar = [(apex[2] + 8, apex[0], apex[1] + 4, 14, 3), (apex[2] - 4, apex[0], apex[1] + 1, 14, 2.6)]
     patellar += [(tuberosity[2] + 6, tuberosity[0], tuberosity[1] + 4, 12, 2.4), (tuberosity[2] - 14, 7, 24, 9, 2)]
-    quadriceps = [(base[2] - 8, base[0], base[1] + 4, 17, 4), (base[2] + 25, base[0], base[1], 15, 4), (199, 4, 62, 8, 2)]
+    quadriceps = [
+        (base[2] - 8, base[0], base[1] + 4, 17, 4),
+        (base[2] + 25, base[0], base[1], 15, 4),
+        (199, 4, 62, 8, 2),
+    ]
     return [patellar, quadriceps]

@@ -1,4 +1,4 @@
-"""susan shape"""
+"""susan shape build"""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from susan.errors import UsageError
 from susan.io.outcome import Outcome
 
 
-def build(labels: Path | str, model: Path | str) -> Outcome:
+def shape_build(labels: Path | str, model: Path | str) -> Outcome:
     """Learn a statistical shape model from knee label maps.
 
     Args:

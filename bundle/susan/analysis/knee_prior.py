@@ -1,0 +1,55 @@
+"""Where the shape model, once fitted to a mask, allows each label."""
+
+from functools import cache
+
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy.spatial import KDTree
+
+from susan.analysis.anatomy import MAJOR, pieces_of
+from susan.io.volume import Volume
+from susan.shape.fit import Fit, fit_shape
+from susan.shape.model import ShapeModel
+from susan.shape.surfaces import surface_points
+from susan.shape.template import BONES, CORNER, SHAPE
+
+POINTS = (1200, 900, 200)  # on each bone
+LEAST_POINTS = 100  # on femur and tibia
+BONE_SLACK_MM = 6.0  # how far a bone may reach beyond the fitted one, or fall short of it: more than osteophytes do
+SHAFT_SLACK = 0.4  # more for each millimetre past the template's ends, where the shafts are only extrapolated
+CARTILAGE_SLACK_MM = 8.0  # from where the mean knee has cartilage
+COVERED_MM = 0.8  # of cartilage in the mean knee
+
+
+def fit_mask(model: ShapeModel, mask: Volume) -> Fit | None:
+    """Fit the bones' major pieces that touch their cartilage most. None where femur or tibia is missing."""
+    chosen = np.zeros_like(mask.array)
+    for label in BONES:
+        pieces, sizes = pieces_of(mask.array == label)
+        cartilage = mask.array == label + 1
+        touching = np.concatenate([pieces[np.roll(cartilage, step, axis)] for axis in (1, 2) for step in (-1, 1)])
+        contact = np.bincount(touching, minlength=len(sizes)) * (sizes > 0)
+        if contact.any():
+            chosen[(contact >= MAJOR * contact.max())[pieces]] = label
+    surfaces = [surface_points(Volume(chosen, mask.grid), *pair) for pair in zip(BONES, POINTS, strict=True)]
+    return fit_shape(model, surfaces) if min(map(len, surfaces[:2])) >= LEAST_POINTS else None
+
+
+@cache
+def cartilage_nodes(model: ShapeModel, bone: int) -> np.ndarray:
+    return model.bones[bone].nodes[model.mean_knee.thickness[bone] > COVERED_MM]
+
+
+def excess_mm(fit: Fit, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """For the background and labels 1 to 6, how far each voxel of a grid lies outside where it is allowed."""
+    points = apply_affine(affine, np.indices(shape).reshape(3, -1).T)
+    fields, depth = [], np.full(len(points), -np.inf)
+    for index, bone in enumerate(fit.model.bones):
+        onto = fit.to_template(index, points)
+        beyond = np.abs(onto - onto.clip(CORNER, CORNER + SHAPE))
+        distance = bone.distance(onto) + beyond[:, :2].sum(1)
+        slack = BONE_SLACK_MM + SHAFT_SLACK * beyond[:, 2]
+        bed, _ = KDTree(cartilage_nodes(fit.model, index)).query(onto, distance_upper_bound=3 * CARTILAGE_SLACK_MM)
+        fields += [distance - slack, bed.clip(max=3 * CARTILAGE_SLACK_MM) - CARTILAGE_SLACK_MM]
+        depth = np.maximum(depth, -distance - slack)
+    return np.stack([depth, *fields]).reshape(-1, *shape).astype(np.float32)

@@ -1,0 +1,37 @@
+"""susan adapt"""
+
+from pathlib import Path
+
+from susan.io.outcome import Outcome
+
+
+def adapt(
+    target: Path | str,
+    run: Path | str,
+    *,
+    model: Path | str | None = None,
+    max_steps: int | None = None,
+    max_minutes: float | None = None,
+    seed: int | None = None,
+    series: str | None = None,
+    echo: int | None = None,
+    device: str | None = None,
+) -> Outcome:
+    """Adapt the knee model to your scans, with no labels.
+
+    Args:
+        target: Knee scans, one or many, of any protocols.
+        run: The folder for the adapted model. The same command again resumes.
+        model: An adapted model to start from. The default is the shipped one.
+        max_steps: Fit the run to this many steps.
+        max_minutes: Fit the run to this time, counted across resumes.
+        seed: Of the simulated knees, the order of slices and the augmentation.
+        series: Only series with this number, plane, or text in their description.
+        echo: Which volume to take where a scan holds several, from 1.
+        device: cpu, cuda or cuda:N. The default is CUDA where present.
+    """
+    from susan.engines.workflows import Workflow, recipe_configs
+
+    data = {"target_dir": target, "start_dir": model, "series": series, "echo": echo}
+    limits = {"max_steps": max_steps, "max_minutes": max_minutes, "seed": seed}
+    return Workflow(recipe_configs("knee,adapt"), output_dir=run, device=device, **data, **limits).execute()

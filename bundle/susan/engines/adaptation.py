@@ -1,0 +1,88 @@
+"""Adapt a knee model, and keep the starting one where that did harm."""
+
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from susan.analysis.harm import Result, scan_harms, simulated_harms
+from susan.analysis.metrics import dice
+from susan.analysis.verdict import collapse_doubts
+from susan.engines.cohort import Member
+from susan.engines.model import WEIGHTS, check_format, load_tensors
+from susan.engines.running import BUNDLE_ROOT
+from susan.engines.simulated import SimulatedBatches
+from susan.engines.trainer import SusanTrainer
+from susan.engines.training import TrainingJob
+from susan.engines.workflows import model_config
+from susan.errors import UsageError
+from susan.io.atomic import read_json
+from susan.io.case import file_digest
+from susan.networks import RNet
+
+CHECKED_SCANS = 6
+CHECKED_BATCHES = 24
+
+
+class StartingModel:
+    """The weights of the knee model in `folder`, or of the shipped one."""
+
+    def __init__(self, folder: Path | str | None) -> None:
+        config, root = read_json(model_config(folder, "inference.json")), Path(folder or BUNDLE_ROOT)
+        if not config.get("knee"):
+            raise UsageError(f"{root} is from `susan train`; adapt starts from the shipped model or an adapted one")
+        if config["model_doubts"]:
+            raise UsageError(f"{root} cannot be started from: {config['model_doubts'][0]}")
+        check_format(root)
+        self.weights, self.digest = load_tensors(root / WEIGHTS["target"]), file_digest(root / WEIGHTS["target"])
+
+    def loaded_into(self, network: RNet) -> RNet:
+        network.load_state_dict(self.weights)
+        return network
+
+
+class AdaptationJob(TrainingJob):
+    def __init__(self, trainer: SusanTrainer, start: StartingModel, simulated: SimulatedBatches) -> None:
+        super().__init__(trainer)
+        self.start, self.simulated = start, simulated
+
+    def conclude(self) -> tuple[str, list[str]]:
+        method, evaluator = self.trainer.method, self._evaluator()
+        network, names, members = evaluator.model.network, evaluator.labels, _varied(self.cohort.target)
+        scores, results = [], []
+        for weights in (self.start.weights, method.model.state_dict()):
+            network.load_state_dict(weights)
+            scores.append(self._simulated_dice(network, len(names)))
+            results.append([_result(evaluator.process({"image": member.image})) for member in members])
+        harms = collapse_doubts(self.trainer.history.chosen, []) + simulated_harms(names, *scores)
+        harms += [harm for pair in zip(*results, strict=True) for harm in scan_harms(names, *pair)]
+        self.folder.save_model(self.start.loaded_into(network) if harms else network, method.F)
+        self.folder.finish([])
+        if harms:
+            kept = f"Adapting did harm, so the starting model is kept: {'; '.join(dict.fromkeys(harms))}."
+            return "kept the starting model", [kept]
+        before, after = (sum(bool(result.doubts) for result in own) for own in results)
+        return f"found no sign of harm on {len(members)} of the scans (doubtful: {before} before, {after} now)", []
+
+    @torch.no_grad()
+    def _simulated_dice(self, network: RNet, labels: int) -> list[float]:
+        batches = (self.trainer.unpack(self.simulated[index])[:2] for index in range(CHECKED_BATCHES))
+        pairs = [torch.stack([network(x).max(1).indices, M_x.max(1).indices]).byte() for x, M_x in batches]
+        found, true = torch.cat(pairs, 1).cpu().numpy()
+        return [dice(found == label, true == label) for label in range(1, labels + 1)]
+
+
+def _result(data: dict[str, Any]) -> Result:
+    misfit = np.mean(data["signs"]["misfit_mm"]) if "signs" in data else np.inf
+    return Result(np.asarray(data["pred"][0]), data["doubts"], float(misfit))
+
+
+def _varied(members: list[Member]) -> list[Member]:
+    """One of each protocol, as far as plane and voxel size tell them apart, before a second of any."""
+    protocols: dict[tuple, list[Member]] = {}
+    for member in sorted(members, key=lambda member: member.digest):
+        protocols.setdefault((member.grid.plane, *member.grid.spacing.round(1)), []).append(member)
+    commonest_first = sorted(protocols.values(), key=len, reverse=True)
+    return [member for member in chain(*zip_longest(*commonest_first)) if member][:CHECKED_SCANS]

@@ -1,0 +1,75 @@
+"""Clean the class probabilities of a knee by its anatomy, and judge them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+from torch.nn import functional
+
+from susan.analysis.knee_prior import excess_mm, fit_mask
+from susan.analysis.knee_verdict import MAX_BESIDE, MAX_MISFIT_MM, NO_KNEE, knee_doubts, knee_signs
+from susan.io.geometry import Grid
+from susan.io.volume import Volume
+from susan.shape.fit import Fit
+from susan.shape.model import load_shape_model
+from susan.shape.template import MENISCUS, TIBIAL_CARTILAGE
+from susan.transforms.load_scan import current_grid
+
+LATTICE_MM, LATTICE_POINTS = 4.0, 48  # what the model allows is worked out this far apart, at so many points a side
+EDGE_MM = 1.0  # beyond what is allowed, a label's probability falls by e in this distance
+MAX_CHANGED = 0.08  # of labels 1 to 4
+MAX_MENDED = 0.3  # mending more would make a wrong mask look right, or drop a second knee
+
+
+class CleanKneed(Transform):
+    """Fits the shape model to "pred", and lowers each label's probability where the fitted knee cannot have it.
+
+    That removes strays and fills holes deep in bone. It never adds cartilage. Reasons to doubt the result go into
+    "doubts", and the figures behind them into "signs".
+    """
+
+    def __init__(self, shape_model: Path | str) -> None:
+        self.shape_model = Path(shape_model)
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        grid, prediction = current_grid(data["image"]), torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).cpu()
+        before = _decided(prediction)
+        fit = fit_mask(load_shape_model(self.shape_model), Volume(before, grid))
+        if fit is None:
+            return data | {"doubts": [NO_KNEE, *data.get("doubts", [])]}
+        cleaned = _weighted(prediction, fit, grid)
+        after = _decided(cleaned)
+        main = [(mask > 0) & (mask <= TIBIAL_CARTILAGE) for mask in (before, after)]
+        changed = np.count_nonzero((before != after) & (main[0] | main[1])) / np.count_nonzero(main[0])
+        signs = knee_signs(fit, Volume(after, grid), data["image"].as_tensor()[0].cpu().numpy())
+        doubts = knee_doubts(signs)
+        if changed > MAX_CHANGED:
+            doubts.append(f"{changed:.0%} of the network's mask did not fit the shape of one knee")
+        is_sound = changed <= MAX_MENDED and max(signs.misfit_mm) <= MAX_MISFIT_MM and signs.beside <= MAX_BESIDE
+        result = {"pred": cleaned if is_sound else prediction, "signs": vars(signs) | {"changed": changed}}
+        return data | result | {"doubts": doubts + data.get("doubts", [])}
+
+
+def _decided(probabilities: torch.Tensor) -> np.ndarray:
+    return torch.stack([one.max(0).indices.byte() for one in probabilities.unbind(1)]).numpy()
+
+
+def _weighted(probabilities: torch.Tensor, fit: Fit, grid: Grid) -> torch.Tensor:
+    shape = np.array(grid.shape)
+    points = np.minimum(np.ceil(shape * grid.spacing / LATTICE_MM), np.minimum(shape, LATTICE_POINTS)).clip(min=2)
+    lattice = grid.affine @ np.diag([*((shape - 1) / (points - 1)), 1])
+    excess = torch.from_numpy(excess_mm(fit, lattice, tuple(points.astype(int))))
+    excess = functional.interpolate(excess[None], (shape[0], *excess.shape[2:]), mode="trilinear", align_corners=True)[
+        0
+    ]
+    weighted = probabilities.clone()
+    for part, coarse in zip(weighted.unbind(1), excess.unbind(1), strict=True):
+        fine = functional.interpolate(coarse[None], grid.shape[1:], mode="bilinear", align_corners=True)[0]
+        weights = (fine.clamp(0, 30) / -EDGE_MM).exp()
+        part[[0, 1, 3, 5]] += 1e-4  # so that a bone or the background can win where nothing else is allowed
+        part[:MENISCUS] *= weights
+        part[MENISCUS] *= weights[0]
+        part /= part.sum(0)
+    return weighted

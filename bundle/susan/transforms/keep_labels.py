@@ -1,0 +1,19 @@
+"""Leave out the labels that a network knows and a user did not ask for."""
+
+from typing import Any
+
+import torch
+from monai.transforms import Transform
+
+
+class KeepLabelsd(Transform):
+    """Keeps the probabilities of labels 1 to `count` in "pred". Where a later label would win, the background does."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        kept, dropped = data["pred"][: self.count + 1].clone(), data["pred"][self.count + 1 :]
+        for channel in dropped:
+            kept[0] = torch.maximum(kept[0], channel)
+        return data | {"pred": kept}
