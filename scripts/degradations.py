@@ -1,4 +1,4 @@
-"""Ways to spoil a scan in slice order, by a severity from 0 to 1. Limits are set on one group and tested on the other."""
+"""Ways to spoil a scan, by a severity from 0 to 1. Limits are set on one group and tested on the other."""
 
 import numpy as np
 from numpy.random import Generator

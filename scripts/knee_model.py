@@ -3,8 +3,16 @@
 SUSAN_DATA names a folder with knee-labels/dess and knee-labels/sagittal; see docs/knee-model.md.
 """
 
+import argparse
+import logging
+import os
 import shutil
 from pathlib import Path
+
+import susan
+from susan.engines.model import shipped
+from susan.engines.workflows import Workflow, recipe_configs
+from susan.io.atomic import write_bytes
 
 # These sagittal knees belong to people who are in the DESS set too.
 REPEATED = {8, 20, 22, 24, 36, 39, 46, 83, 94, 142, 241, 253, 312, 344}

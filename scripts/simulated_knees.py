@@ -52,7 +52,7 @@ def spoiled_scans(kinds: tuple[Callable, ...], first_seed: int, knees: int) -> S
 
 
 def unseen_protocols() -> Scans:
-    """Outside the training's ranges: far more noise; grain and edges as from strong sharpening; a steep surface coil."""
+    """Outside the training's ranges: far more noise, strong sharpening, and a steep surface coil."""
     for seed in range(4000, 4009):
         plane = ("sagittal", "sagittal", "coronal")[seed % 3]
         name, protocol = (

@@ -9,9 +9,12 @@ from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from scipy.spatial import KDTree
 
+from susan.io.geometry import Grid
 from susan.io.read import read_scan
 from susan.io.selection import choose_scans, find_cases
+from susan.io.volume import Volume
 
 AXIS_ORDERS = [
     np.column_stack([axes, signs])
@@ -96,3 +99,19 @@ def dicom_series(folder, array=None, matrix=None, prefix="", edit=None, decimals
         paths.append(folder / f"{prefix}IM{number}")
         data.save_as(paths[-1], enforce_file_format=True)
     return paths
+
+
+def knee_labels(model, knee, matrix=None, spacing=2.0):
+    """A label map of a knee of the shape model. `matrix` takes the knee frame to world space."""
+    shape = np.rint(np.array([104, 116, 132]) / spacing).astype(int)
+    to_frame = from_matvec(np.eye(3) * spacing, (-52, -38, -60))
+    points = nib.affines.apply_affine(to_frame, np.indices(shape).reshape(3, -1).T)
+    labels = np.zeros(len(points), np.uint8)
+    for label, bone, warp, thickness in zip((1, 3, 5), model.bones, knee.warps, knee.thickness, strict=True):
+        near = np.flatnonzero(bone.distance(points) < 16)
+        onto = bone.warped(points[near], warp)
+        distance = bone.distance(onto)
+        band = np.flatnonzero(np.abs(distance - 2) < 2)
+        labels[near[band[distance[band] < thickness[KDTree(bone.nodes).query(onto[band])[1]]]]] = label + 1
+        labels[near[distance < 0]] = label
+    return Volume(labels.reshape(shape), Grid(tuple(shape), to_frame if matrix is None else matrix @ to_frame))

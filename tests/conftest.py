@@ -47,3 +47,21 @@ def run(training, tmp_path_factory):
     widths = dict.fromkeys(("network_def#widths", "forward_def#widths"), (8, 16, 24, 24))
     training(folder, max_steps=300, learning_rate=0.01, patch=48, **widths).execute()
     return folder
+
+
+@pytest.fixture(scope="session")
+def shapes():
+    from susan.engines.model import shipped
+    from susan.shape.model import load_shape_model
+
+    return load_shape_model(shipped("shape.npz"))
+
+
+@pytest.fixture(scope="session")
+def tissues():
+    """A simulated knee for each plane, with three cartilage defects of 10 mm."""
+    from susan.engines.model import shipped
+    from susan.io.geometry import PLANES
+    from susan.transforms.simulation.scans import draw_knee
+
+    return {plane: draw_knee(shipped("shape.npz"), 50 + n, plane, [10.0] * 3) for n, plane in enumerate(PLANES)}

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import susan
-from builders import save, table
+from builders import save
 from susan.cli import main
 
 
@@ -25,7 +25,13 @@ def test_paths_are_taken_as_typed(run, tmp_path, monkeypatch, name):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("segment in out", "--model is missing"),
+        ("translate in out", "--model is missing"),
+        ("segment --patella in out --model RUN", "--patella"),
+        ("segment in out --patella=maybe", "takes no value"),
+        ("adapt in out --model RUN", "is from `susan train`"),
+        ("shape build in/a.nii out", "no shape model can be built"),
+        ("shape build in in", "exists"),
+        ("shape in out", "no such command"),
         ("segment in out --model in", "does not exist"),
         ("segment nowhere out --model RUN", "nowhere does not exist"),
         ("segment in out --model RUN --echo 0", "--echo"),
@@ -53,11 +59,3 @@ def test_help_and_inspect_load_neither_torch_nor_itk(tmp_path):
         result = subprocess.run([sys.executable, "-X", "importtime", "-m", "susan", *arguments], capture_output=True)
         assert result.returncode == 0 and all(text.encode() in result.stdout for text in shown)
         assert b" torch\n" not in result.stderr and b"SimpleITK" not in result.stderr
-
-
-def test_the_demo_ends_by_naming_its_report(tmp_path, capsys):
-    assert exit_code("demo", tmp_path, "--max_steps", 2) == 0
-    assert capsys.readouterr().out.splitlines()[-1] == f"Report: {tmp_path / 'report.html'}"
-    assert (
-        len(table(tmp_path / "results.csv")) == 4 and len({row["case"] for row in table(tmp_path / "metrics.csv")}) == 4
-    )

@@ -40,7 +40,8 @@ def test_configs_pass_monais_checks(run, name, kind):
 
 def test_the_configs_agree_and_name_only_flat_exports():
     train, inference, evaluate = map(config, ("train", "inference", "evaluate"))
-    assert all(train[key] == inference[key] for key in (*SHARED_IDS, "labels"))
+    shipped = train | config("recipes/knee")
+    assert all(shipped[key] == inference[key] for key in (*SHARED_IDS, "labels", "pixel_mm", "context_mm"))
     assert {key for key in inference if inference[key] != evaluate.get(key)} == {"cases", "job", "inference", "run"}
     assert json.loads((BUNDLE_ROOT / "configs/metadata.json").read_text())["version"] == susan.__version__
     for path in (BUNDLE_ROOT / "configs").rglob("*.json"):
@@ -112,7 +113,6 @@ def test_weights_that_do_not_fit_and_newer_formats_are_refused(run, knees, tmp_p
     ("own", "left_out", "cause"),
     [
         (True, "output_dir", "--output_dir is missing"),
-        (False, "bundle_root", "no trained model"),
         (False, "", "own configs"),
     ],
 )

@@ -25,7 +25,7 @@ FAMILIES = {
     "t1": Family(0.09, (1, 1), (0.22, 0.5), (0.1, 0.35), (0.28, 0.55)),
     "pd": Family(0.14, (1, 1), (0.25, 0.6), (0.45, 1.1), (0.3, 0.75)),
     "t2": Family(0.09, (1, 1), (0.08, 0.3), (0.7, 1.5), (0.12, 0.4)),
-    "pd-fs": Family(0.27, (0.08, 0.45), (0.28, 0.6), (0.8, 1.4), (0.4, 0.9), (0.6, 1.15)),
+    "pd-fs": Family(0.27, (0.1, 0.48), (0.28, 0.6), (0.75, 1.4), (0.36, 0.85), (0.6, 1.15)),
     "t2-fs": Family(0.1, (0.06, 0.3), (0.18, 0.4), (0.9, 1.4), (0.2, 0.55), (0.6, 1.15)),
     "spgr-fs": Family(0.06, (0.05, 0.3), (0.5, 0.85), (0.2, 0.65), (0.8, 1.1), (0.3, 1)),
     "dess": Family(0.1, (0.06, 0.3), (0.4, 0.85), (0.7, 1.4), (0.55, 1), (0.25, 0.9)),
@@ -35,7 +35,7 @@ FAMILIES = {
 
 
 class Contrast(NamedTuple):
-    """`table` has a row for each code: water, fat, the depth of its texture, and whether it is marrow."""
+    """`table` has a row for each code: water, fat, the depth of its texture, and 1 for marrow or -1 for cartilage."""
 
     table: np.ndarray
     fluid: float
@@ -82,5 +82,6 @@ def draw_contrast(random: np.random.RandomState, name: str | None = None) -> Con
     table = np.zeros((256 // PER_LABEL, PER_LABEL, 4), np.float32)
     table[:, list(signals), :3] = list(signals.values())
     table[:, [Tissue.MARROW, Tissue.RED_MARROW], 3] = 1
+    table[:, [Tissue.SURFACE_CARTILAGE, Tissue.CARTILAGE, Tissue.DEEP_CARTILAGE], 3] = -1
     table[1:, :, :2] *= np.exp(random.normal(0, 0.08, (len(table) - 1, 1, 1)))  # no two structures are quite alike
     return Contrast(table.reshape(256, 4), fluid, u() < family.opposed)

@@ -29,19 +29,38 @@ def with_void(image: Tensor, spacing: np.ndarray, centre: np.ndarray, radius_mm:
     return image * (12 * (reach - 1)).sigmoid() * (1 + 2 * rim)
 
 
+def edge_of_view(shape: tuple[int, ...], random: np.random.RandomState) -> Tensor:
+    """1 inside and 0 in the bowed, blank margins that distortion correction and padding leave."""
+    rows, columns = torch.arange(shape[1])[:, None] / shape[1], torch.arange(shape[2])[None] / shape[2]
+    seen = torch.ones(shape[1:])
+    for depth, along, chance in (
+        (rows, columns, 0.6),
+        (1 - rows, columns, 0.6),
+        (columns, rows, 0.2),
+        (1 - columns, rows, 0.2),
+    ):
+        if random.uniform() < chance:
+            margin = random.exponential(0.025) + random.uniform(-0.08, 0.08) * (along - random.uniform()) ** 2
+            seen = seen * ((depth - margin) / random.uniform(0.001, 0.01)).sigmoid()
+    return seen
+
+
 class RandArtefactsd(Randomizable, Transform):
-    """Coil shading, a small metal void, motion ghosts, blur or sharpening, and Rician noise, on "image".
+    """Coil shading, a small metal void, motion ghosts, blur or sharpening, Rician noise and blank margins, on "image".
 
     `noise` is the range of its deviation, as a share of the mean signal of the leg. The one drawn is left in "noise".
     """
 
-    def __init__(self, noise: tuple[float, float] = (0.015, 0.22), metal: float = 0.03, motion: float = 0.2) -> None:
+    def __init__(self, noise: tuple[float, float] = (0.015, 0.28), metal: float = 0.03, motion: float = 0.2) -> None:
         self.noise, self.metal, self.motion = noise, metal, motion
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         u, grid, shares = self.R.uniform, data["grid"], data["tissue"].shares
         fields = Fields(self.R, grid)
-        image = data["image"] * (fields.smooth(u(50, 120)) * u(0.03, 0.33)).exp()
+        image = data["image"] * (fields.smooth(u(40, 120)) * u(0.03, 0.38)).exp()
+        if u() < 0.25:  # the coil's sensitivity ends
+            along = torch.linspace(-1, 1, grid.shape[1])[:, None] * self.R.choice([-1, 1])
+            image = image * ((u(0.6, 1.1) - along) / u(0.08, 0.3)).sigmoid()
         if u() < self.metal:
             image = with_void(image, grid.spacing, u(0, grid.shape), u(3, 10))
         if u() < self.motion:
@@ -54,4 +73,6 @@ class RandArtefactsd(Randomizable, Transform):
             image = blurred(blurred(image, softness * u(0.6, 1.2), 1), softness * u(0.6, 1.2), 2)
         elif softness < -0.25:
             image = image.lerp(blurred(blurred(image, 1, 1), 1, 2), -u(0, 0.6)).clamp(min=0)
+        if u() < 0.45:
+            image = image * edge_of_view(grid.shape, self.R)
         return data | {"image": image, "noise": noise}

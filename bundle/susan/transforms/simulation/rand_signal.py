@@ -11,7 +11,7 @@ from torch.nn import functional
 from susan.io.geometry import Grid
 from susan.transforms.simulation.contrasts import draw_contrast
 
-MAX_SHIFT_PIXELS = 1.6
+MAX_SHIFT_PIXELS = 2.2
 MARROW_OEDEMA = 0.35  # how often
 
 
@@ -56,7 +56,9 @@ class RandSignald(Randomizable, Transform):
         contrast = draw_contrast(self.R if self.sequence is None else np.random.RandomState(self.sequence), self.family)
         layers = functional.embedding(torch.from_numpy(data["codes"]).int(), torch.from_numpy(contrast.table))
         mixed = torch.tensordot(torch.from_numpy(data["profile"]), layers, 1)
-        water, fat, depth, marrow = mixed.movedim(-1, 0).contiguous()
+        water, fat, depth, kind = mixed.movedim(-1, 0).contiguous()
+        marrow, cartilage = kind.clamp(min=0), -kind.clamp(max=0)
+        water = water * (cartilage * u(0, 0.35) * fields.smooth(20)).exp()  # it depends on the angle to the field
         texture = 0.7 * fields.smooth(1, u(0.8, 3), u(0.8, 1.6)) + 0.7 * fields.smooth(u(3, 9))
         if u() < MARROW_OEDEMA:
             blot = (u(1.5, 4) * (fields.smooth(u(14, 35)) + 0.25 * texture - u(0.3, 1.6))).sigmoid()

@@ -47,7 +47,13 @@ class Skeleton:
             points = on_lattice(bone.warped(apply_affine(self._straighten[index], frame), knee.warps[index]))
             layers = [bone.field, _spread(bone, knee.thickness[index]), *([_menisci(model)] if index == 1 else [])]
             distance, thickness, *menisci = _sampled(np.stack(layers), canvas.fine(points))
-            self.bones.append(PlacedBone(canvas.coarse(points), distance, thickness))
+            # Beside the template's grid, its distances stop growing.
+            beside = sum(
+                (points[axis] - points[axis].clamp(CORNER[axis], CORNER[axis] + SHAPE[axis])).abs() for axis in (0, 1)
+            )
+            self.bones.append(
+                PlacedBone(canvas.coarse(points), distance + canvas.fine(torch.as_tensor(beside)), thickness)
+            )
             if menisci:
                 self.menisci = menisci[0]
         self.leg = canvas.coarse(on_lattice(self._along_leg(frame)))

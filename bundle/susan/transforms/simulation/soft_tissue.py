@@ -42,7 +42,9 @@ def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
     ragged = canvas.noise(points, 8, 8, 20)
 
     girth = uniform(0.92, 1.15)
-    deep = torch.minimum(tube(points, np.array(FASCIA) * (1, 1, 1, girth, girth)), from_bones - 3)
+    swell = 1 + uniform(0, 0.3) * (((points[2] - 8).abs() - uniform(40, 60)) / 12).sigmoid()  # of thigh and calf
+    fleshy = torch.cat([points[:2] / swell, points[2:]])
+    deep = torch.minimum(tube(fleshy, np.array(FASCIA) * (1, 1, 1, girth, girth)), from_bones - 3)
     fat_mm = np.exp(uniform(np.log(3), np.log(26))) * (1 - uniform(0.3, 0.75) * ((points[1] - 15) / 12).sigmoid())
     skin = deep - fat_mm * (1 + 0.15 * sway[0])
     canvas.paint(skin - uniform(0.8, 2), Tissue.SKIN)
@@ -55,10 +57,10 @@ def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
     canvas.paint(first.abs() - uniform(0.1, 0.3) * (second + uniform(-0.5, 1)), Tissue.SEPTUM, over=fat)
     canvas.paint(torch.hypot(first - 1, second + 0.7) - uniform(0.15, 0.5), Tissue.VEIN, over=fat)
 
-    bulk, margin = uniform(0.85, 1.3), uniform(0.5, 3)
+    bulk, margin = uniform(0.85, 1.45), uniform(0.3, 3)
     for sections in MUSCLES.values():
         drawn = np.array(sections, float) * (1, girth, girth, *(bulk * uniform(0.85, 1.15, 2)))
-        muscle = tube(points, np.add(drawn, (*random.normal(0, (4, 2, 2)), 0, 0))) + 0.6 * ragged
+        muscle = tube(fleshy, np.add(drawn, (*random.normal(0, (4, 2, 2)), 0, 0))) + 0.6 * ragged
         muscle = torch.maximum(torch.maximum(muscle, deep + 0.5), margin + ragged - from_bones)
         canvas.paint(muscle - uniform(0, 1.2), Tissue.TENDON if uniform() < 0.25 else Tissue.DEEP_FAT)
         canvas.paint(muscle, Tissue.MUSCLE if uniform() < 0.6 else Tissue.OTHER_MUSCLE)
@@ -71,21 +73,26 @@ def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
 
     canvas.paint(tube(points, np.add(ARTERY, (0, 3, -6, 0.7, 0.3))), Tissue.VEIN)
     canvas.paint(tube(points, ARTERY), Tissue.ARTERY)
-    for sections in [*TENDONS.values(), *_extensors(skeleton)]:
+    periosteum = (from_bones - uniform(0.8, 1.8)).square() - uniform(0, 1.2) * (canvas.noise(points, 12) - 0.2)
+    canvas.paint(periosteum, Tissue.VEIN if uniform() < 0.5 else Tissue.SEPTUM)
+    for sections in [*TENDONS.values(), *_extensors(skeleton, uniform(0.5, 4))]:
         canvas.paint(tube(points, np.array(sections) * (1, 1, 1, *uniform(0.8, 1.3, 2))), Tissue.TENDON)
     if uniform() < 0.15:  # a Baker's cyst
         canvas.paint(ball(points, random.normal((-24, -36, 10), 5), uniform(5, 14)) + 2 * ragged, Tissue.FLUID)
     return points
 
 
-def _extensors(skeleton: Skeleton) -> list[list[tuple[float, ...]]]:
+def _extensors(skeleton: Skeleton, clearance_mm: float) -> list[list[tuple[float, ...]]]:
     """The patellar and quadriceps tendons, which follow the patella."""
     nodes = skeleton.model.bones[2].nodes
     order = nodes[:, 2].argsort()
     apex, base = (skeleton.landmark(2, nodes[part].mean(0)) for part in (order[:60], order[-150:]))
     tuberosity = skeleton.landmark(1, (8, 29, -36))
     patellar = [(apex[2] + 8, apex[0], apex[1] + 4, 14, 3), (apex[2] - 4, apex[0], apex[1] + 1, 14, 2.6)]
-    patellar += [(tuberosity[2] + 6, tuberosity[0], tuberosity[1] + 4, 12, 2.4), (tuberosity[2] - 14, 7, 24, 9, 2)]
+    patellar += [
+        (tuberosity[2] + 6, tuberosity[0], tuberosity[1] + clearance_mm, 12, 2.8),
+        (tuberosity[2] - 22, 7, 25, 9, 2),
+    ]
     quadriceps = [
         (base[2] - 8, base[0], base[1] + 4, 17, 4),
         (base[2] + 25, base[0], base[1], 15, 4),

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+
+from builders import knee_labels
+from susan.engines.model import shipped
+from susan.transforms import CleanKneed, KeepLabelsd
+from susan.transforms.load_scan import as_tensor
+
+
+@pytest.fixture(scope="module")
+def knee(shapes):
+    return knee_labels(shapes, shapes.sample(np.random.default_rng(1)), spacing=1.25)
+
+
+def cleaned(labels, grid):
+    probabilities = torch.nn.functional.one_hot(torch.from_numpy(labels).long(), 8).movedim(-1, 0).float()
+    image = np.random.default_rng(0).uniform(0.5, 1, labels.shape).astype(np.float32)
+    image[:4] = 0
+    data = CleanKneed(shipped("shape.npz"))({"image": as_tensor(image, grid), "pred": probabilities})
+    return data["pred"].argmax(0).numpy(), "; ".join(data["doubts"])
+
+
+def test_strays_go_and_holes_in_bone_close_but_a_cartilage_defect_stays(knee):
+    truth = knee.array.copy()
+    centre = np.argwhere(truth == 2)[2000]
+    defect = (np.linalg.norm(np.moveaxis(np.indices(truth.shape), 0, -1) - centre, axis=-1) < 5) & (truth == 2)
+    truth[defect] = 0
+    spoiled = truth.copy()
+    spoiled[2:12, 2:12, 90:100], spoiled[70:76, 2:8, 2:8] = 1, 2
+    spoiled[44:48, 46:50, 72:76], spoiled[40:44, 33:37, 28:32] = 0, 1
+    assert (truth[44:48, 46:50, 72:76] == 1).all() and (truth[40:44, 33:37, 28:32] == 3).all()
+    mask, doubts = cleaned(spoiled, knee.grid)
+    assert doubts == "" and (mask != truth).sum() < 20 and not mask[defect].any()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda labels: labels[..., ::-1].copy(), "not shaped like"),
+        (lambda labels: labels * (labels != 3), "no knee joint"),
+        (lambda labels: labels * ((labels != 2) | (np.arange(labels.shape[1]) < 25)[:, None]), "covers only"),
+    ],
+)
+def test_a_mask_unlike_a_knee_is_doubted_and_not_made_to_look_like_one(knee, spoil, reason):
+    spoiled = spoil(knee.array)
+    mask, doubts = cleaned(spoiled, knee.grid)
+    assert reason in doubts and (mask != spoiled).sum() < 20
+
+
+def test_a_label_that_is_left_out_becomes_background_and_not_the_runner_up():
+    probabilities = torch.tensor([[0.1, 0.2], [0.3, 0.35], [0.6, 0.25], [0.0, 0.2]])
+    assert KeepLabelsd(1)({"pred": probabilities})["pred"].argmax(0).tolist() == [0, 1]
