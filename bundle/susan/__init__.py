@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 COMMANDS = ("segment", "inspect", "adapt", "train", "evaluate", "demo", "translate", "supervised")
 GROUPS = {"shape": ("build",)}  # commands of two words; `susan.shape_build` is `susan shape build`

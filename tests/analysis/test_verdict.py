@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from susan.analysis.anatomy import measure, remove_specks, thickness_mm
-from susan.analysis.verdict import anatomy_doubts, certainty_doubts, collapse_doubts, expectation
+from susan.analysis.verdict import anatomy_doubts, certainties, certainty_doubts, collapse_doubts, expectation
 
 NAMES, SPACING = ["bone", "cartilage"], np.ones(3)
 
@@ -35,8 +35,9 @@ def test_anatomy_unlike_the_labelled_scans_is_doubted():
 
 def test_an_unsure_network_is_doubted():
     sure = np.moveaxis(np.eye(3)[joint()], -1, 0)
-    assert certainty_doubts(sure, NAMES) == []
-    assert certainty_doubts(0.4 * sure + 0.2, NAMES) == ["the network is unsure of bone, cartilage"]
+    assert certainty_doubts(certainties(sure), NAMES) == []
+    assert certainty_doubts(certainties(0.4 * sure + 0.2), NAMES) == ["the network is unsure of bone, cartilage"]
+    assert certainty_doubts([0.8, 0.8], NAMES, [0.9, 0.7]) == ["the network is unsure of bone"]
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,8 @@ def test_configs_pass_monais_checks(run, name, kind):
         workflow.initialize()
         assert workflow.check_properties() == []
         assert workflow.bundle_root == root.resolve()
+        if (root, name) == (BUNDLE_ROOT, "train"):  # the metadata is that of the shipped model
+            files["config_file"] = [files["config_file"], str(root / "configs/recipes/knee.json")]
         monai.bundle.verify_net_in_out("network_def", device="cpu", **files)
 
 

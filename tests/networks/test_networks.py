@@ -8,8 +8,9 @@ from susan.networks import PatchGAN, RNet
 
 @pytest.mark.parametrize("blocks", ["refined", "pix2pix"])
 @pytest.mark.parametrize("size", [(37, 50), (4, 4)])
-def test_both_outputs_have_the_size_of_any_input(blocks, size):
-    network, image = RNet(5, [4, 8, 8, 8], slices=3, blocks=blocks).eval(), torch.randn(2, 3, *size)
+@pytest.mark.parametrize("fold", [1, 2])
+def test_both_outputs_have_the_size_of_any_input(blocks, size, fold):
+    network, image = RNet(5, [4, 8, 8, 8], slices=3, blocks=blocks, fold=fold).eval(), torch.randn(2, 3, *size)
     translated, logits = network.dual(image)
     assert logits.shape == (2, 5, *size) and torch.equal(logits, network(image))
     assert torch.equal(translated, image), "a residual translation starts as the identity"

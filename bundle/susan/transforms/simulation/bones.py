@@ -29,7 +29,10 @@ def paint_bones(canvas: Canvas, skeleton: Skeleton) -> None:
     random, uniform = canvas.random, canvas.random.uniform
     femur, tibia, _ = skeleton.bones
     uneven = canvas.noise(skeleton.leg, 12)
-    thin, shaft = uniform(0.2, 1.1) * (1 + 0.3 * uneven), uniform(1.5, 4.5)
+    thin, shaft = (
+        uniform(0.2, 1.1) * (1 + uniform(0.2, 0.6) * canvas.noise(skeleton.leg, 25)).clamp(min=0),
+        uniform(1.5, 4.5),
+    )
     along = [(femur.points[2] - 42) / 45, (-22 - tibia.points[2]) / 45, 0.15 + 0 * uneven]
     outside = uniform(0, 0.6)  # periosteum is as dark as cortex, and no label includes it
 

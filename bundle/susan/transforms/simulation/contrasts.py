@@ -48,7 +48,7 @@ def draw_contrast(random: np.random.RandomState, name: str | None = None) -> Con
     fat, muscle, fluid, cartilage = (u(*span) for span in family[1:5])
     marrow, dark = fat * u(*family.marrow), muscle * u(0.05, 0.4)
     grain, mottle = u(0.02, 0.16), u(0.03, 0.16)
-    pad = u(0, 0.2) * muscle
+    pad = u(0, 0.6) ** 2 * muscle
     signals = {
         Tissue.SKIN: (muscle * u(0.5, 1.6), 0, 0.1),
         Tissue.FAT: (0, fat, mottle / 2),
@@ -70,7 +70,7 @@ def draw_contrast(random: np.random.RandomState, name: str | None = None) -> Con
         Tissue.CARTILAGE: (cartilage, 0, mottle),
         Tissue.DEEP_CARTILAGE: (cartilage * min(1, u(0.25, 1.15)), 0, mottle * 1.3),
         Tissue.CONTACT: (cartilage * u(0.3, 1.1) if u() < 0.6 else fluid, 0, 0.2),
-        Tissue.CORTEX: (min(marrow, muscle) * u(0, 0.45), 0, 0.3),
+        Tissue.CORTEX: (min(marrow, muscle) * u(0, 0.6), 0, 0.3),
         Tissue.MARROW: (0, marrow, grain),
         Tissue.RED_MARROW: (muscle * u(0.05, 0.4), marrow * u(0.55, 1), grain),
         Tissue.SCLEROSIS: (dark * u(0, 1), marrow * u(0.2, 0.8), 0.2),

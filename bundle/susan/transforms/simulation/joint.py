@@ -15,18 +15,19 @@ CRUCIATES = {
 }
 POUCH = np.array([(25, 5, 38, 30, 1), (55, 6, 42, 27, 1), (75, 6, 42, 20, 0.8), (92, 6, 43, 6, 0.3)])
 RIM_MM = 0.7  # thinner cartilage, which is the blur of the model's modes, ends in a rounded rim
+WEAR_FROM_Y = (0, -np.inf, -np.inf)  # by bone: the backs of the condyles seldom wear
 DEFECT_SITE_MM = 1.5  # defects are cut where cartilage is at least this thick
 
 
 def cartilage_surfaces(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
     """For each bone, a field that is negative in it and its cartilage."""
     uniform, surfaces = canvas.random.uniform, []
-    overall = uniform(0.88, 1.25)
+    overall = uniform(0.82, 1.25)
     uneven = canvas.noise(skeleton.leg, 14) * uniform(0.04, 0.16)
     for index, bone in enumerate(skeleton.bones):
         factor = overall * uniform(0.9, 1.1) * (1 + (-1) ** index * uneven)
         if uniform() < 0.2:  # worn over a wide area, at times down to the bone
-            worn = ball(bone.points, _site(canvas, skeleton, index), uniform(6, 16))
+            worn = ball(bone.points, _site(canvas, skeleton, index, WEAR_FROM_Y[index]), uniform(6, 16))
             factor = factor * (1 - uniform(0.4, 1.1) * (-worn / 2.5).sigmoid())
         thickness = bone.thickness * canvas.fine(factor)
         bone.thickness = torch.minimum(thickness, 3 * (thickness - RIM_MM * 2 / 3)).clamp(min=-0.5)
@@ -85,7 +86,7 @@ def paint_cartilage(canvas: Canvas, skeleton: Skeleton, surfaces: list[Tensor], 
         canvas.paint(torch.maximum(hole, own), Tissue.DEFECT)
 
 
-def _site(canvas: Canvas, skeleton: Skeleton, index: int) -> np.ndarray:
-    thickness = skeleton.knee.thickness[index]
+def _site(canvas: Canvas, skeleton: Skeleton, index: int, least_y: float = -np.inf) -> np.ndarray:
+    thickness = skeleton.knee.thickness[index] * (skeleton.model.bones[index].nodes[:, 1] > least_y)
     thick = thickness >= min(DEFECT_SITE_MM, thickness.max())
     return canvas.random.choice(skeleton.model.bones[index].nodes[thick])

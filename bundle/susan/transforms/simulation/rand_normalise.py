@@ -15,7 +15,7 @@ class RandNormalised(Randomizable, Transform):
         shares /= shares.sum()
         levels = np.hypot(data["levels"], data["noise"] * 1.25)
         order = levels.argsort()
-        highest = levels[order[np.searchsorted(shares[order].cumsum(), 0.995)]] * u(1, 1.8)
+        highest = levels[order[np.searchsorted(shares[order].cumsum(), 0.995)]] * u(1.1, 2.2)
         gamma = np.exp(self.R.normal(0, 0.15))
         levels, image = levels.clip(max=highest) ** gamma, data["image"].clamp(1e-4, highest) ** gamma
         mean = shares @ levels
