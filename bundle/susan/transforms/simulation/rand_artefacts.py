@@ -49,6 +49,7 @@ class RandArtefactsd(Randomizable, Transform):
     """Coil shading, a small metal void, motion ghosts, blur or sharpening, Rician noise and blank margins, on "image".
 
     `noise` is the range of its deviation, as a share of the mean signal of the leg. The one drawn is left in "noise".
+    "label" is cleared in the margins.
     """
 
     def __init__(self, noise: tuple[float, float] = (0.015, 0.28), metal: float = 0.03, motion: float = 0.2) -> None:
@@ -74,5 +75,6 @@ class RandArtefactsd(Randomizable, Transform):
         elif softness < -0.25:
             image = image.lerp(blurred(blurred(image, 1, 1), 1, 2), -u(0, 0.6)).clamp(min=0)
         if u() < 0.45:
-            image = image * edge_of_view(grid.shape, self.R)
+            seen = edge_of_view(grid.shape, self.R)
+            image, data = image * seen, data | {"label": data["label"] * (seen > 0.5).numpy()}
         return data | {"image": image, "noise": noise}

@@ -64,13 +64,13 @@ class RandSignald(Randomizable, Transform):
         texture = 0.7 * fields.smooth(1, u(0.8, 3), u(0.8, 1.6)) + 0.7 * fields.smooth(u(3, 9))
         if u() < MARROW_OEDEMA:
             blot = (u(1.5, 4) * (fields.smooth(u(14, 35)) + 0.25 * texture - u(0.3, 1.6))).sigmoid()
-            oedema = marrow * blot * u(0.3, 1)
+            oedema = marrow * blot * min(u(0.3, 1.25), 1)
             water, fat = water + oedema * contrast.fluid * (1 + 0.1 * texture), fat * (1 - oedema)
         if u() < 0.2:  # in soft tissue
             blot = (3 * (fields.smooth(u(8, 25)) + 0.6 * texture - u(0.8, 1.8))).sigmoid()
             water = water + blot * (1 - marrow) * fat / contrast.table[:, 1].max() * contrast.fluid * u(0.2, 0.7)
         if contrast.table[:, 1].max() < 0.5 and u() < 0.4:
             fat = fat * (u(0.1, 0.75) * fields.smooth(u(40, 80))).exp()
-        fat = shifted(fat, self.R.triangular(-MAX_SHIFT_PIXELS, 0, MAX_SHIFT_PIXELS), self.R.randint(1, 3))
+        fat = shifted(fat, u(-MAX_SHIFT_PIXELS, MAX_SHIFT_PIXELS), self.R.randint(1, 3))
         image = (water - fat).abs() if contrast.is_opposed else water + fat
         return data | {"image": image * (1 + depth * texture).clamp(min=0), "levels": contrast.table[:, :2].sum(1)}

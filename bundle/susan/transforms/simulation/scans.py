@@ -46,7 +46,8 @@ def scan_knee(tissue: TissueMap, protocol: Protocol, seed: int) -> tuple[Volume,
         {"tissue": tissue} | cut(tissue, centres, protocol.thickness_mm, rows, columns)
     )
     image = Volume((1000 * data["image"].numpy()).round().astype(np.int16), data["grid"])
-    return image, tissue.codes[centres, rows, columns]
+    codes = tissue.codes[centres, rows, columns]
+    return image, np.where(codes // PER_LABEL == data["label"], codes, 0)  # blank margins hold nothing
 
 
 def labels_of(codes: np.ndarray, highest: int = TIBIAL_CARTILAGE) -> np.ndarray:
