@@ -60,14 +60,14 @@ def test_adapting_that_does_harm_keeps_the_starting_model_and_says_so(target, tm
 def test_a_sound_mask_may_not_change_much_but_a_doubtful_one_may():
     names, mask = ["femur", "femoral cartilage"], np.repeat([1, 2], 100)
     thinned = mask * (np.arange(200) < 140)
-    assert scan_harms(names, Result(mask, [], 0.6), Result(mask, [], 0.7)) == []
-    assert scan_harms(names, Result(mask, ["unsure"], 0.6), Result(thinned, [], 0.6)) == []
+    assert scan_harms(names, Result(mask, [], [0.5, 0.6]), Result(mask, [], [0.5, 0.7])) == []
+    assert scan_harms(names, Result(mask, ["unsure"], [0.5, 0.6]), Result(thinned, [], [0.5, 0.6])) == []
     for after, cause in (
-        (Result(thinned, [], 0.6), "femoral cartilage of a scan"),
-        (Result(mask, ["unsure"], 0.6), "became doubtful"),
-        (Result(mask, [], 0.9), "less like a knee"),
+        (Result(thinned, [], [0.5, 0.6]), "femoral cartilage of a scan"),
+        (Result(mask, ["unsure"], [0.5, 0.6]), "became doubtful"),
+        (Result(mask, [], [0.5, 0.9]), "less like a knee"),
     ):
-        (harm,) = scan_harms(names, Result(mask, [], 0.6), after)
+        (harm,) = scan_harms(names, Result(mask, [], [0.5, 0.6]), after)
         assert cause in harm
 
 
@@ -77,7 +77,7 @@ def test_a_simulated_batch_depends_on_its_number_alone(tmp_path):
     batches = [walked[step] for step in range(3)]
     assert all(torch.equal(batches[2][key], jumped[2][key]) for key in ("image", "label"))
     assert [batch["image"].shape for batch in batches] == [(8, 5, 160, 160), (12, 5, 128, 128), (6, 5, 192, 192)]
-    assert (batches[0]["label"].sum(1) == 1).all()
+    assert set(batches[0]["label"].sum(1).unique().tolist()) == {1, 5}, "defects weigh more"
 
 
 @pytest.mark.parametrize("shape", [(16, 90), (90, 16)])

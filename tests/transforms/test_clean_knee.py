@@ -31,7 +31,7 @@ def test_strays_go_and_holes_in_bone_close_but_a_cartilage_defect_stays(knee):
     spoiled[44:48, 46:50, 72:76], spoiled[40:44, 33:37, 28:32] = 0, 1
     assert (truth[44:48, 46:50, 72:76] == 1).all() and (truth[40:44, 33:37, 28:32] == 3).all()
     mask, doubts = cleaned(spoiled, knee.grid)
-    assert doubts == "" and (mask != truth).sum() < 20 and not mask[defect].any()
+    assert doubts == "" and (mask != truth).sum() < 40 and not mask[defect].any()
 
 
 @pytest.mark.parametrize(

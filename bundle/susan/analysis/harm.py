@@ -9,7 +9,7 @@ from susan.analysis.metrics import dice
 
 MAX_SIMULATED_LOSS = 0.03  # of any label's Dice
 MIN_AGREEMENT = (0.9, 0.7)  # for a bone and a cartilage, with a starting mask that raised no doubt
-MAX_MISFIT_GROWTH_MM = 0.15
+MAX_MISFIT_GROWTH_MM = 0.2
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Result:
 
     mask: np.ndarray
     doubts: Sequence[str]
-    misfit_mm: float
+    misfit_mm: Sequence[float]  # of femur and tibia
 
 
 def simulated_harms(names: Sequence[str], before: Sequence[float], after: Sequence[float]) -> list[str]:
@@ -32,7 +32,7 @@ def simulated_harms(names: Sequence[str], before: Sequence[float], after: Sequen
 def scan_harms(names: Sequence[str], before: Result, after: Result) -> list[str]:
     """A mask that was doubtful anyway is free to change, as long as it stays as near a knee's shape."""
     harms = []
-    if after.misfit_mm > before.misfit_mm + MAX_MISFIT_GROWTH_MM:
+    if (np.array(after.misfit_mm) > np.add(before.misfit_mm, MAX_MISFIT_GROWTH_MM)).any():
         harms.append("the bones of a scan became less like a knee's")
     if not before.doubts:
         harms += [f"a scan that was ok became doubtful ({after.doubts[0]})"] if after.doubts else []

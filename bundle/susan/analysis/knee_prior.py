@@ -15,6 +15,7 @@ from susan.shape.template import BONES, CORNER, SHAPE
 
 POINTS = (1200, 900, 200)  # on each bone
 LEAST_POINTS = 100  # on femur and tibia
+KNEE_WIDTH_MM = 70.0  # pieces further apart from side to side belong to two knees
 BONE_SLACK_MM = 6.0  # how far a bone may reach beyond the fitted one, or fall short of it: more than osteophytes do
 SHAFT_SLACK = 0.4  # more for each millimetre past the template's ends, where the shafts are only extrapolated
 CARTILAGE_SLACK_MM = 8.0  # from where the mean knee has cartilage
@@ -22,15 +23,18 @@ COVERED_MM = 0.8  # of cartilage in the mean knee
 
 
 def fit_mask(model: ShapeModel, mask: Volume) -> Fit | None:
-    """Fit the bones' major pieces that touch their cartilage most. None where femur or tibia is missing."""
-    chosen = np.zeros_like(mask.array)
+    """Fit the pieces of bone that touch their cartilage most, of one knee. None where femur or tibia is missing."""
+    chosen, middle = np.zeros_like(mask.array), None
     for label in BONES:
         pieces, sizes = pieces_of(mask.array == label)
         cartilage = mask.array == label + 1
         touching = np.concatenate([pieces[np.roll(cartilage, step, axis)] for axis in (1, 2) for step in (-1, 1)])
         contact = np.bincount(touching, minlength=len(sizes)) * (sizes > 0)
-        if contact.any():
-            chosen[(contact >= MAJOR * contact.max())[pieces]] = label
+        for piece in np.argsort(-contact)[: np.count_nonzero(contact > MAJOR * contact.max())]:
+            sideways = apply_affine(mask.grid.affine, np.argwhere(pieces == piece).mean(0))[0]
+            middle = sideways if middle is None else middle
+            if abs(sideways - middle) < KNEE_WIDTH_MM:
+                chosen[pieces == piece] = label
     surfaces = [surface_points(Volume(chosen, mask.grid), *pair) for pair in zip(BONES, POINTS, strict=True)]
     return fit_shape(model, surfaces) if min(map(len, surfaces[:2])) >= LEAST_POINTS else None
 

@@ -7,7 +7,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from susan.analysis.knee_prior import cartilage_nodes
+from susan.analysis.knee_prior import KNEE_WIDTH_MM, cartilage_nodes
 from susan.io.volume import Volume
 from susan.shape.fit import Fit
 from susan.shape.register import pose_scale
@@ -49,7 +49,8 @@ def knee_signs(fit: Fit, mask: Volume, image: np.ndarray) -> Signs:
     misfit, in_view, on_bone, covered, beds = [], [], [], [], []
     for index, label in enumerate(BONES[:2]):
         bone, cartilage = surface_points(mask, label, 6000), surface_points(mask, label + 1, 3000)
-        errors = np.abs(fit.errors_mm(index, bone[:1500]))
+        # A second knee is no misfit of the first; it shows in `beside`.
+        errors = np.abs(fit.errors_mm(index, bone[np.abs(apply_affine(fit.pose, bone)[:, 0]) < KNEE_WIDTH_MM][:1500]))
         misfit.append(float(errors.clip(max=10).mean()) if len(errors) else np.inf)
         bed = fit.to_world(index, cartilage_nodes(fit.model, index))
         voxels = np.rint(apply_affine(to_voxels, bed)).astype(int)
@@ -64,6 +65,9 @@ def knee_signs(fit: Fit, mask: Volume, image: np.ndarray) -> Signs:
 
 
 def knee_doubts(signs: Signs) -> list[str]:
+    if odd := [f"{NAMES[2 * i]} {mm:.1f} mm off" for i, mm in enumerate(signs.misfit_mm) if mm > MAX_MISFIT_MM]:
+        causes = "is it another part of the body, a poor scan, or a header with the wrong orientation?"
+        return [f"the bones are not shaped like an upright knee's ({', '.join(odd)}): {causes}"]
     doubts = []
     if signs.beside > MAX_BESIDE:
         doubts.append("there is more tissue beside the knee than one leg has: with both knees in a scan, crop to each")
@@ -73,8 +77,6 @@ def knee_doubts(signs: Signs) -> list[str]:
         )
     if not SIZES[0] <= signs.size <= SIZES[1]:
         doubts.append(f"the bones are {signs.size:.1f} times an adult's size: is the header's voxel size right?")
-    if odd := [f"{NAMES[2 * i]} {mm:.1f} mm off" for i, mm in enumerate(signs.misfit_mm) if mm > MAX_MISFIT_MM]:
-        return [*doubts, f"the bones are not shaped like those of an upright knee ({', '.join(odd)})"]
     if signs.joint_signal < MIN_JOINT_SIGNAL:
         doubts.append("part of the joint has no signal, as around metal")
     for index, name in enumerate(NAMES[1:4:2]):

@@ -11,7 +11,7 @@ from susan.engines.losses import LeastSquaresGanLoss, LogGanLoss, SegmentationLo
 from susan.engines.method import SelfTraining, Susan, Translation
 from susan.engines.model import TrainedModel, shipped, written_labels
 from susan.engines.muon import Muon
-from susan.engines.plan import expected_anatomy, planned_patch, planned_pixel_mm, planned_planes
+from susan.engines.plan import expected_anatomy, planned_patch, planned_pixel_mm, planned_planes, varied_targets
 from susan.engines.run_folder import RunFolder
 from susan.engines.running import bundle_root, launch
 from susan.engines.schedule import Schedule
@@ -62,5 +62,6 @@ __all__ = [
     "planned_pixel_mm",
     "planned_planes",
     "shipped",
+    "varied_targets",
     "written_labels",
 ]

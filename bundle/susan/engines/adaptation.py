@@ -1,6 +1,5 @@
 """Adapt a knee model, and keep the starting one where that did harm."""
 
-from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ import torch
 from susan.analysis.harm import Result, scan_harms, simulated_harms
 from susan.analysis.metrics import dice
 from susan.analysis.verdict import collapse_doubts
-from susan.engines.cohort import Member
 from susan.engines.model import WEIGHTS, check_format, load_tensors
+from susan.engines.plan import varied_targets
 from susan.engines.running import BUNDLE_ROOT
 from susan.engines.simulated import SimulatedBatches
 from susan.engines.trainer import SusanTrainer
@@ -50,7 +49,7 @@ class AdaptationJob(TrainingJob):
 
     def conclude(self) -> tuple[str, list[str]]:
         method, evaluator = self.trainer.method, self._evaluator()
-        network, names, members = evaluator.model.network, evaluator.labels, _varied(self.cohort.target)
+        network, names, members = evaluator.model.network, evaluator.labels, varied_targets(self.cohort, CHECKED_SCANS)
         scores, results = [], []
         for weights in (self.start.weights, method.model.state_dict()):
             network.load_state_dict(weights)
@@ -75,14 +74,5 @@ class AdaptationJob(TrainingJob):
 
 
 def _result(data: dict[str, Any]) -> Result:
-    misfit = np.mean(data["signs"]["misfit_mm"]) if "signs" in data else np.inf
-    return Result(np.asarray(data["pred"][0]), data["doubts"], float(misfit))
-
-
-def _varied(members: list[Member]) -> list[Member]:
-    """One of each protocol, as far as plane and voxel size tell them apart, before a second of any."""
-    protocols: dict[tuple, list[Member]] = {}
-    for member in sorted(members, key=lambda member: member.digest):
-        protocols.setdefault((member.grid.plane, *member.grid.spacing.round(1)), []).append(member)
-    commonest_first = sorted(protocols.values(), key=len, reverse=True)
-    return [member for member in chain(*zip_longest(*commonest_first)) if member][:CHECKED_SCANS]
+    misfit = data["signs"]["misfit_mm"] if "signs" in data else [np.inf] * 2
+    return Result(np.asarray(data["pred"][0]), data["doubts"], misfit)

@@ -8,6 +8,7 @@ import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,13 @@ from susan.engines.losses import LeastSquaresGanLoss, LogGanLoss, one_hot
 from susan.networks import RNet
 
 Augmentation = Callable[[dict[str, Tensor]], dict[str, Tensor]]
+
+
+class Batch(NamedTuple):
+    x: Tensor
+    M_x: Tensor
+    y: Tensor
+    M_y: Tensor | None = None  # pseudo-labels; without them, self-training makes its own
 
 
 @dataclass(eq=False)
@@ -84,7 +92,15 @@ class Susan(nn.Module):
         """What segments the target contrast."""
         return self.averaged or self.B
 
-    def generator_pass(self, x: Tensor, M_x: Tensor, y: Tensor, progress: float = 1.0, step: float = math.inf) -> Pass:
+    def generator_pass(
+        self,
+        x: Tensor,
+        M_x: Tensor,
+        y: Tensor,
+        progress: float = 1.0,
+        step: float = math.inf,
+        M_y: Tensor | None = None,
+    ) -> Pass:
         """In evaluation mode the averaged B stands in for B."""
         B = self.B if self.training else self.model
         result = Pass()
@@ -97,7 +113,7 @@ class Susan(nn.Module):
         if self.weights["direct"]:
             inputs["direct"], masks["direct"] = self._direct_batch(x, M_x)
         if (s := self.self_training) and progress >= s.start and step >= s.least_steps:
-            inputs["self"], masks["self"] = self._self_training_batch(s, y)
+            inputs["self"], masks["self"] = self._self_training_batch(s, y, M_y)
 
         # One batch, so that B's normalisation statistics are those of everything that it sees.
         together, sizes = torch.cat(list(inputs.values())), [len(part) for part in inputs.values()]
@@ -144,8 +160,9 @@ class Susan(nn.Module):
         return batch["image"], batch["label"]
 
     @torch.no_grad()
-    def _self_training_batch(self, settings: SelfTraining, y: Tensor) -> tuple[Tensor, Tensor]:
+    def _self_training_batch(self, settings: SelfTraining, y: Tensor, M_y: Tensor | None) -> tuple[Tensor, Tensor]:
         y = y[: settings.batch]
-        batch = settings.augmentation({"image": y, "label": one_hot(self.model.eval()(y))})
+        masks = one_hot(self.model.eval()(y)) if M_y is None else M_y[: settings.batch]
+        batch = settings.augmentation({"image": y, "label": masks})
         self.B.train(self.training)
         return batch["image"], batch["label"]

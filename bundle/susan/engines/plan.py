@@ -1,9 +1,11 @@
 """Settings that follow from the labelled scans, so that a user need set none."""
 
+from itertools import chain, zip_longest
+
 import numpy as np
 
 from susan.analysis.verdict import Expected, expectation
-from susan.engines.cohort import Cohort
+from susan.engines.cohort import Cohort, Member
 from susan.io.geometry import PLANES
 
 PIXELS_ACROSS_THINNEST = 5
@@ -29,6 +31,15 @@ def planned_planes(cohort: Cohort, count: int) -> list[str]:
     """For `count` simulated knees: the target scans' planes in proportion, and each plane once lest it be forgotten."""
     planes, rest = sorted(member.grid.plane for member in cohort.target), count - len(PLANES)
     return [*PLANES, *(planes[int((index + 0.5) * len(planes) / rest)] for index in range(rest))]
+
+
+def varied_targets(cohort: Cohort, count: int) -> list[Member]:
+    """One of each protocol, as far as plane and voxel size tell them apart, before a second of any."""
+    protocols: dict[tuple, list[Member]] = {}
+    for member in sorted(cohort.target, key=lambda member: member.digest):
+        protocols.setdefault((member.grid.plane, *member.grid.spacing.round(1)), []).append(member)
+    commonest_first = sorted(protocols.values(), key=len, reverse=True)
+    return [member for member in chain(*zip_longest(*commonest_first)) if member][:count]
 
 
 def expected_anatomy(cohort: Cohort) -> list[Expected]:

@@ -11,6 +11,9 @@ from monai.transforms import Compose
 from susan.engines.slices import Slice
 from susan.transforms import RandKneed
 
+EMPTY_CHANCE = 0.3
+DEFECT_WEIGHT = 5.0  # painting over a hole in cartilage costs so many times what other errors do
+
 
 class SimulatedKnees:
     """Knee n of an endless series, of which the last `pool` are kept. It lies in the nth of `planes`, repeated."""
@@ -28,7 +31,7 @@ class SimulatedKnees:
 
 
 class SimulatedBatches(torch.utils.data.Dataset):
-    """Patches of simulated scans, beside patches of `target` slices where there are any.
+    """Patches of simulated scans, beside patches of pseudo-labelled `target` slices where there are any.
 
     Args:
         scanner: Makes a patch of a knee, with a new contrast each time.
@@ -54,7 +57,8 @@ class SimulatedBatches(torch.utils.data.Dataset):
         self.knees, self.scanner, self.target, self.transform = knees, scanner, target, transform
         self.sizes, self.batch_size, self.knee_steps = sizes, batch_size, knee_steps
         self.classes, self.slices, self.seed = classes, slices, seed
-        chances = np.array([1 / len(one.volume) for one in target])  # every scan alike, however thin its slices
+        # Every scan alike, however thin its slices, and mostly the slices that show the knee.
+        chances = np.array([(1 if one.is_labelled else EMPTY_CHANCE) / len(one.volume) for one in target])
         self._chances = chances / (chances.sum() or 1)
 
     def __len__(self) -> int:
@@ -69,9 +73,13 @@ class SimulatedBatches(torch.utils.data.Dataset):
         patches = [self.scanner(self.knees[number] | {"size": size}) for number in numbers.tolist()]
         image = torch.stack([patch["image"] for patch in patches])
         label = torch.from_numpy(np.stack([patch["label"][self.slices // 2] for patch in patches]))
-        target = image[:0]
+        one_hot = label[:, None] == torch.arange(self.classes, dtype=torch.uint8)[:, None, None]
+        defects = torch.from_numpy(np.stack([patch["defects"][self.slices // 2] for patch in patches]))
+        weight = 1 + (DEFECT_WEIGHT - 1) * defects
+        batch = {"image": image, "label": one_hot * weight[:, None], "target": image[:0]}
         if self.target:
             picks = random.choice(len(self.target), count, p=self._chances)
-            target = torch.stack([self.transform(self.target[pick].sample(self.slices))["image"] for pick in picks])
-        one_hot = label[:, None] == torch.arange(self.classes, dtype=torch.uint8)[:, None, None]
-        return {"image": image, "label": one_hot.float(), "target": target}
+            patches = [self.transform(self.target[pick].sample(self.slices)) for pick in picks]
+            batch["target"] = torch.stack([patch["image"] for patch in patches])
+            batch["target_label"] = (torch.stack([patch["label"] for patch in patches]) > 0.5).float()
+        return batch

@@ -64,7 +64,7 @@ class Slices:
         for member in tqdm(members, "Preparing", unit="scan", leave=False, disable=None):
             data = transform({"image": member.image} | ({"label": member.label} if member.label else {}))
             volume = data["image"].as_tensor()[0]
-            labels = data["label"].as_tensor().unbind(1) if member.label else [None] * len(volume)
+            labels = data["label"].as_tensor().unbind(1) if "label" in data else [None] * len(volume)
             part = self.validation if member.subject in self.held_out else self.training
             step = neighbour_step(data["image"], context_mm)
             part += [Slice(volume, index, label, step) for index, label in enumerate(labels)]

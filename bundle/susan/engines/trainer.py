@@ -15,7 +15,7 @@ from monai.engines import Trainer
 from monai.transforms import Randomizable
 
 from susan.engines.batches import SliceBatches
-from susan.engines.method import Susan
+from susan.engines.method import Batch, Susan
 from susan.engines.run_folder import RunFolder
 from susan.engines.schedule import Schedule
 from susan.errors import SusanError, UsageError
@@ -102,13 +102,13 @@ class SusanTrainer(Trainer):
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.state.device.type, torch.bfloat16, self.bfloat16)
 
-    def unpack(self, batch: dict[str, torch.Tensor]) -> list[torch.Tensor]:
-        """x, M_x and y on the device."""
-        return [batch[key].to(self.state.device) for key in ("image", "label", "target")]
+    def unpack(self, batch: dict[str, torch.Tensor]) -> Batch:
+        keys = [key for key in ("image", "label", "target", "target_label") if key in batch]
+        return Batch(*(batch[key].to(self.state.device) for key in keys))
 
     def _iteration(self, engine: Any, batchdata: dict[str, torch.Tensor]) -> dict[str, float]:
         step, method = self.state.iteration - 1, self.method.train()
-        x, M_x, y = self.unpack(batchdata)
+        x, M_x, y, M_y = self.unpack(batchdata)
         factor = self.schedule.rate(step)
         for optimizer, rates in zip(self.optimizers.values(), self._rates, strict=True):
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
@@ -116,7 +116,7 @@ class SusanTrainer(Trainer):
 
         method.discriminators.requires_grad_(False)
         with self.seeded(step), self.autocast():
-            result = method.generator_pass(x, M_x, y, self.schedule.progress(step), step)
+            result = method.generator_pass(x, M_x, y, self.schedule.progress(step), step, M_y)
         terms = self._finite(result.terms)
         self._descend(method.generator_loss(result), "B", "F")
 

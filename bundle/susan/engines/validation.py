@@ -54,9 +54,9 @@ class Validation:
         values: dict[str, list[float]] = defaultdict(list)
         areas = torch.zeros(4, len(self.labels))  # of the labels, B's masks, F's masks, and the overlap of those two
         for index in range(self.batches):
-            x, M_x, y = trainer.unpack(self.dataset[index])
+            x, M_x, y, M_y = trainer.unpack(self.dataset[index])
             with trainer.seeded(index, 1), trainer.autocast():
-                result = method.generator_pass(x, M_x, y)
+                result = method.generator_pass(x, M_x, y, M_y=M_y)
                 terms = {**result.terms, "discriminator": method.discriminator_loss(x, y, result)}
                 M_b = one_hot(method.model(y if len(y) else x))
                 M_f = one_hot(method.F(y)) if method.F else M_b

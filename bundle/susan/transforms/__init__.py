@@ -6,6 +6,7 @@ from susan.transforms.doubts import DoubtAnatomyd, DoubtCertaintyd
 from susan.transforms.keep_labels import KeepLabelsd
 from susan.transforms.load_scan import LoadLabeld, LoadScand
 from susan.transforms.orient_slices import OrientSlicesd
+from susan.transforms.pseudo_label import PseudoLabeld
 from susan.transforms.rand_acquisition import RandAcquisitiond
 from susan.transforms.rand_convolution import RandConvolutiond
 from susan.transforms.rand_label_shift import RandLabelShiftd
@@ -30,6 +31,7 @@ __all__ = [
     "LoadLabeld",
     "LoadScand",
     "OrientSlicesd",
+    "PseudoLabeld",
     "RandAcquisitiond",
     "RandArtefactsd",
     "RandConvolutiond",

@@ -21,6 +21,7 @@ from susan.transforms.simulation.tissues import SPACING, TissueMap
 
 SHAPES = {"sagittal": (97, 289, 273), "coronal": (109, 289, 241), "axial": (113, 257, 241)}
 CENTRE = (0, 3, 8)  # of the map, in the knee frame
+MOST_DEFECTS = 10  # far more than real knees have, or a network learns that cartilage is always whole
 TILT_DEGREES = (7, 4, 9)  # standard deviations, about x, y and z
 FLEXION_DEGREES = (-12, 22)  # beyond the slight bend of the mean knee
 
@@ -29,7 +30,7 @@ class RandKneed(Randomizable, Transform):
     """Adds "tissue": a left or right knee from the shape model in a leg, to be sliced in "plane".
 
     Args:
-        defects_mm: Widths of the full-thickness cartilage defects to cut. By default, two knees in three have some.
+        defects_mm: Widths of the full-thickness cartilage defects to cut. By default, a random few.
     """
 
     def __init__(self, shape_model: Path | str, defects_mm: Sequence[float] | None = None) -> None:
@@ -43,7 +44,11 @@ class RandKneed(Randomizable, Transform):
         turn = euler2mat(*np.radians(random.normal(0, TILT_DEGREES))[::-1]) * (random.choice([-1, 1]), 1, 1)
         scale = np.exp(random.normal(-0.02, 0.04) + random.normal(0, 0.025, 3)) * knee.size
         flexion = np.radians(random.triangular(FLEXION_DEGREES[0], -2, FLEXION_DEGREES[1]))
-        widths = random.uniform(5, 16, random.poisson(1.2)) if self.defects_mm is None else np.array(self.defects_mm)
+        widths = (
+            random.uniform(6, 15, random.integers(MOST_DEFECTS + 1))
+            if self.defects_mm is None
+            else np.array(self.defects_mm)
+        )
 
         canvas = Canvas(shape, random)
         skeleton = Skeleton(canvas, self.model, knee, from_matvec(turn / scale) @ grid.affine, flexion)

@@ -7,7 +7,7 @@ from monai.transforms import Randomizable, Transform
 from nibabel.affines import from_matvec
 
 from susan.io.geometry import Grid
-from susan.transforms.simulation.tissues import PER_LABEL, SPACING, TissueMap
+from susan.transforms.simulation.tissues import PER_LABEL, SPACING, Tissue, TissueMap
 
 THIN_SHARE = 0.25  # of patches come from scans with thin slices
 
@@ -19,7 +19,7 @@ def cut(tissue: TissueMap, centres: np.ndarray, thickness_mm: float, rows: slice
     """
     offsets = np.abs(np.arange(len(tissue.codes)) - centres[:, None]) * SPACING[0]
     profile = (0.5 + (thickness_mm / 2 - offsets) / SPACING[0]).clip(0, 1)
-    used = np.flatnonzero(profile.any(0))
+    used = np.flatnonzero((profile > 1e-6).any(0))
     profile = profile[:, used] / profile.sum(1, keepdims=True)
     step = max(np.diff(centres).max(initial=0), 1)
     to_map = from_matvec(np.diag([step, 1, 1]), [centres[0], rows.start, columns.start])
@@ -30,6 +30,7 @@ def cut(tissue: TissueMap, centres: np.ndarray, thickness_mm: float, rows: slice
         "profile": profile.astype(np.float32),
         "grid": grid,
         "label": codes[centres] // PER_LABEL,
+        "defects": codes[centres] == int(Tissue.DEFECT),
     }
 
 
