@@ -58,7 +58,7 @@ class Canvas:
     def paint(self, field: Tensor, tissue: Tissue, label: int | None = 0, over: Sequence[Tissue] = ()) -> None:
         """With no `label`, voxels keep theirs. With `over`, only those tissues are painted on."""
         inside = field.numpy() < 0
-        rows_and_columns = inside.any(0)
+        rows_and_columns = np.asarray(inside.any(0))
         spans = [np.flatnonzero(one) for one in (inside.any((1, 2)), rows_and_columns.any(1), rows_and_columns.any(0))]
         if not len(spans[0]):
             return
@@ -81,8 +81,8 @@ def tube(points: Tensor, sections: np.ndarray | Sequence[Sequence[float]]) -> Te
     table = table[table[:, 0].argsort()]
     heights = np.arange(-200, 200, 0.5)
     profile = np.stack([np.interp(heights, table[:, 0], column) for column in table.T[1:]])
-    profile = torch.from_numpy(ndimage.gaussian_filter1d(profile, 5, mode="nearest")).float()
-    x, y, wide, deep = profile[:, (2 * (points[2] + 200)).long().clamp(0, len(heights) - 1)]
+    smooth = torch.from_numpy(ndimage.gaussian_filter1d(profile, 5, mode="nearest")).float()
+    x, y, wide, deep = smooth[:, (2 * (points[2] + 200)).long().clamp(0, len(heights) - 1)]
     across = (torch.hypot((points[0] - x) / wide, (points[1] - y) / deep) - 1) * torch.minimum(wide, deep)
     return torch.maximum(across, (points[2] - table[[0, -1], 0].mean()).abs() - np.ptp(table[:, 0]) / 2)
 

@@ -75,14 +75,14 @@ def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
     canvas.paint(tube(points, ARTERY), Tissue.ARTERY)
     periosteum = (from_bones - uniform(0.8, 1.8)).square() - uniform(0, 1.2) * (canvas.noise(points, 12) - 0.2)
     canvas.paint(periosteum, Tissue.VEIN if uniform() < 0.5 else Tissue.SEPTUM)
-    for sections in [*TENDONS.values(), *_extensors(skeleton, uniform(0.5, 4))]:
-        canvas.paint(tube(points, np.array(sections) * (1, 1, 1, *uniform(0.8, 1.3, 2))), Tissue.TENDON)
+    for tendon in [*TENDONS.values(), *_extensors(skeleton, uniform(0.5, 4))]:
+        canvas.paint(tube(points, np.array(tendon) * (1, 1, 1, *uniform(0.8, 1.3, 2))), Tissue.TENDON)
     if uniform() < 0.15:  # a Baker's cyst
         canvas.paint(ball(points, random.normal((-24, -36, 10), 5), uniform(5, 14)) + 2 * ragged, Tissue.FLUID)
     return points
 
 
-def _extensors(skeleton: Skeleton, clearance_mm: float) -> list[list[tuple[float, ...]]]:
+def _extensors(skeleton: Skeleton, clearance_mm: float) -> list[np.ndarray]:
     """The patellar and quadriceps tendons, which follow the patella."""
     nodes = skeleton.model.bones[2].nodes
     order = nodes[:, 2].argsort()
@@ -98,4 +98,4 @@ def _extensors(skeleton: Skeleton, clearance_mm: float) -> list[list[tuple[float
         (base[2] + 25, base[0], base[1], 15, 4),
         (199, 4, 62, 8, 2),
     ]
-    return [patellar, quadriceps]
+    return [np.array(patellar), np.array(quadriceps)]
