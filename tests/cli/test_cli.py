@@ -38,7 +38,7 @@ def test_paths_are_taken_as_typed(run, tmp_path, monkeypatch, name):
         ("segment in out --model RUN --device tpu", "--device tpu"),
         ("segment in out --model", "needs a value"),
         ("segment in", "output"),
-        ("train in in out --max_step 5", "--max_step"),
+        ("train in in out --max_step 5", "did you mean --max_steps"),
         ("train in in out --max_steps many", "whole number"),
         ("train in in out --seed x", "--seed"),
         ("train in in out --recipe papr", "--recipe takes"),

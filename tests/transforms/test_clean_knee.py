@@ -4,6 +4,7 @@ import torch
 
 from builders import knee_labels
 from susan.engines.model import shipped
+from susan.io.geometry import Grid
 from susan.transforms import CleanKneed, KeepLabelsd
 from susan.transforms.load_scan import as_tensor
 
@@ -13,11 +14,11 @@ def knee(shapes):
     return knee_labels(shapes, shapes.sample(np.random.default_rng(1)), spacing=1.25)
 
 
-def cleaned(labels, grid):
+def cleaned(labels, grid, margin=0, patella=False):
     probabilities = torch.nn.functional.one_hot(torch.from_numpy(labels).long(), 8).movedim(-1, 0).float()
     image = np.random.default_rng(0).uniform(0.5, 1, labels.shape).astype(np.float32)
-    image[:4] = 0
-    data = CleanKneed(shipped("shape.npz"))({"image": as_tensor(image, grid), "pred": probabilities})
+    image[:4], image[..., :margin] = 0, 0
+    data = CleanKneed(shipped("shape.npz"), patella)({"image": as_tensor(image, grid), "pred": probabilities})
     return data["pred"].argmax(0).numpy(), "; ".join(data["doubts"])
 
 
@@ -46,6 +47,17 @@ def test_a_mask_unlike_a_knee_is_doubted_and_not_made_to_look_like_one(knee, spo
     spoiled = spoil(knee.array)
     mask, doubts = cleaned(spoiled, knee.grid)
     assert reason in doubts and (mask != spoiled).sum() < 20
+
+
+def test_nothing_is_drawn_in_a_blank_margin(knee):
+    mask, _ = cleaned(knee.array, knee.grid, margin=8)
+    assert knee.array[..., :8].any() and not mask[..., :8].any() and mask[..., 8].any()
+
+
+def test_a_cut_off_patella_is_a_doubt_only_where_it_is_asked_for(knee):
+    cut = knee.array[..., : int(np.argwhere(knee.array == 6)[:, 2].mean())].copy()
+    assert "of the patellar cartilage" in cleaned(cut, Grid(cut.shape, knee.grid.affine), patella=True)[1]
+    assert "patellar" not in cleaned(cut, Grid(cut.shape, knee.grid.affine))[1]
 
 
 def test_a_label_that_is_left_out_becomes_background_and_not_the_runner_up():

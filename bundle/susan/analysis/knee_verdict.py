@@ -14,12 +14,12 @@ from susan.shape.register import pose_scale
 from susan.shape.surfaces import surface_points
 from susan.shape.template import BONES, NAMES
 
-NO_KNEE = "no knee joint was found: is this a knee, and is the joint in the field of view?"
+NO_KNEE = "no knee joint was found: check the body part, the field of view and the header's voxel size"
 # Set on simulated scans; see docs/knee-model.md.
 MAX_MISFIT_MM = 2.0
 MAX_TILT_DEGREES = 45.0
 SIZES = (0.65, 1.4)  # of the mean knee's
-MIN_IN_VIEW = 0.6
+MIN_IN_VIEW = 0.8
 MIN_ON_BONE = 0.85
 MIN_COVERED = 0.45
 MIN_JOINT_SIGNAL = 0.2
@@ -32,7 +32,7 @@ LEG_RADIUS_MM = 115.0
 
 @dataclass
 class Signs:
-    """Pairs are for femur and tibia."""
+    """Lists are for femur and tibia; the shares also for the patella, where it is asked for."""
 
     misfit_mm: list[float]  # mean distance of the bone's surface from the fitted one
     in_view: list[float]  # share of the usual cartilage bed that lies in the field of view
@@ -44,10 +44,10 @@ class Signs:
     beside: float  # tissue that is too far away to be this leg, over the tissue that is not
 
 
-def knee_signs(fit: Fit, mask: Volume, image: np.ndarray) -> Signs:
+def knee_signs(fit: Fit, mask: Volume, image: np.ndarray, patella: bool) -> Signs:
     to_voxels, last = np.linalg.inv(mask.grid.affine), np.array(mask.grid.shape) - 1
     misfit, in_view, on_bone, covered, beds = [], [], [], [], []
-    for index, label in enumerate(BONES[:2]):
+    for index, label in enumerate(BONES[: 2 + patella]):
         bone, cartilage = surface_points(mask, label, 6000), surface_points(mask, label + 1, 3000)
         # A second knee is no misfit of the first; it shows in `beside`.
         errors = np.abs(fit.errors_mm(index, bone[np.abs(apply_affine(fit.pose, bone)[:, 0]) < KNEE_WIDTH_MM][:1500]))
@@ -61,25 +61,23 @@ def knee_signs(fit: Fit, mask: Volume, image: np.ndarray) -> Signs:
         covered.append(_share_near(bed[inside], cartilage, NEAR_MM))
     tilt = np.degrees(np.arccos(np.clip(fit.pose[2, 2] / pose_scale(fit.pose), -1, 1)))
     signal, beside = _surroundings(fit, Volume(image, mask.grid), np.vstack(beds))
-    return Signs(misfit, in_view, on_bone, covered, float(tilt), fit.knee.size, signal, beside)
+    return Signs(misfit[:2], in_view, on_bone, covered, float(tilt), fit.knee.size, signal, beside)
 
 
 def knee_doubts(signs: Signs) -> list[str]:
     if odd := [f"{NAMES[2 * i]} {mm:.1f} mm off" for i, mm in enumerate(signs.misfit_mm) if mm > MAX_MISFIT_MM]:
-        causes = "is it another part of the body, a poor scan, or a header with the wrong orientation?"
+        causes = "check for another body part, metal, a poor scan, or a header with wrong orientation or voxel size"
         return [f"the bones are not shaped like an upright knee's ({', '.join(odd)}): {causes}"]
     doubts = []
     if signs.beside > MAX_BESIDE:
         doubts.append("there is more tissue beside the knee than one leg has: with both knees in a scan, crop to each")
     if signs.tilt_degrees > MAX_TILT_DEGREES:
-        doubts.append(
-            f"the knee lies {signs.tilt_degrees:.0f} degrees from upright: is the header's orientation right?"
-        )
+        doubts.append(f"the knee lies {signs.tilt_degrees:.0f} degrees from upright: check the header's orientation")
     if not SIZES[0] <= signs.size <= SIZES[1]:
-        doubts.append(f"the bones are {signs.size:.1f} times an adult's size: is the header's voxel size right?")
+        doubts.append(f"the bones are {signs.size:.1f} times an adult's size: check the header's voxel size")
     if signs.joint_signal < MIN_JOINT_SIGNAL:
         doubts.append("part of the joint has no signal, as around metal")
-    for index, name in enumerate(NAMES[1:4:2]):
+    for index, name in enumerate(NAMES[1 : 2 * len(signs.in_view) : 2]):
         if signs.in_view[index] < MIN_IN_VIEW:
             doubts.append(f"the field of view misses {1 - signs.in_view[index]:.0%} of the {name}")
         elif signs.covered[index] < MIN_COVERED:

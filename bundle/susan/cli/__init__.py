@@ -1,5 +1,6 @@
 """The susan command: Fire over the functions of the API."""
 
+import difflib
 import functools
 import inspect
 import logging
@@ -24,7 +25,7 @@ def main(arguments: list[str] | None = None) -> None:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if rest and rest[0] in susan.GROUPS.get(name, ()):
         name = f"{name} {rest.pop(0)}"
-    if name in ("-h", "--help", "--version"):
+    if name in ("-h", "--help", "--version") or (name in susan.GROUPS and {"-h", "--help"} & set(rest)):
         print(susan.__version__ if name == "--version" else _overview())
         return
     logging.basicConfig(format="%(message)s")
@@ -66,6 +67,10 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
 
     asks_help = {"-h", "--help"} & set(arguments)
     hints, words = typing.get_type_hints(command), name.split()
+    for flag in (one[2:].partition("=")[0] for one in arguments if one[:2] == "--" and not asks_help):
+        if flag.replace("-", "_") not in hints:
+            near = difflib.get_close_matches(flag, hints, 1)
+            raise UsageError(f"--{flag} is not an option" + (f"; did you mean --{near[0]}?" if near else ""))
     # Fire would take what follows a switch for its value.
     arguments = [f"{one}=True" if one[:2] == "--" and hints.get(one[2:]) is bool else one for one in arguments]
     tree = {words[0]: {words[1]: record} if words[1:] else record}

@@ -19,6 +19,7 @@ from susan.transforms.load_scan import current_grid
 
 LATTICE_MM, LATTICE_POINTS = 4.0, 48  # what the model allows is worked out this far apart, at so many points a side
 EDGE_MM = 1.0  # beyond what is allowed, a label's probability falls by e in this distance
+BLANK = 1e-3  # standard deviations of the scan
 MAX_CHANGED = 0.08  # of labels 1 to 4
 MAX_MENDED = 0.3  # mending more would make a wrong mask look right, or drop a second knee
 
@@ -26,27 +27,31 @@ MAX_MENDED = 0.3  # mending more would make a wrong mask look right, or drop a s
 class CleanKneed(Transform):
     """Fits the shape model to "pred", and lowers each label's probability where the fitted knee cannot have it.
 
-    That removes strays and fills holes deep in bone. It never adds cartilage. Reasons to doubt the result go into
+    That removes strays, clears blank margins and fills holes deep in bone. It never adds cartilage. Reasons to doubt the result go into
     "doubts", and the figures behind them into "signs".
     """
 
-    def __init__(self, shape_model: Path | str) -> None:
-        self.shape_model = Path(shape_model)
+    def __init__(self, shape_model: Path | str, patella: bool = False) -> None:
+        self.shape_model, self.patella = Path(shape_model), patella
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         grid, prediction = current_grid(data["image"]), torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).cpu()
+        image = data["image"].as_tensor()[0].cpu()
+        blank = image.amax(0) <= image.min() + BLANK  # in every slice, so no dark tissue
+        prediction = torch.where(blank, torch.eye(len(prediction))[0].view(-1, 1, 1, 1), prediction)
         before = _decided(prediction)
         fit = fit_mask(load_shape_model(self.shape_model), Volume(before, grid))
         if fit is None:
             return data | {"doubts": [NO_KNEE, *data.get("doubts", [])]}
         cleaned = _weighted(prediction, fit, grid)
+        cleaned[..., blank] = prediction[..., blank]
         after = _decided(cleaned)
         main = [(mask > 0) & (mask <= TIBIAL_CARTILAGE) for mask in (before, after)]
         changed = np.count_nonzero((before != after) & (main[0] | main[1])) / np.count_nonzero(main[0])
-        signs = knee_signs(fit, Volume(after, grid), data["image"].as_tensor()[0].cpu().numpy())
+        signs = knee_signs(fit, Volume(after, grid), image.numpy(), self.patella)
         doubts = knee_doubts(signs)
         if changed > MAX_CHANGED:
-            doubts.append(f"{changed:.0%} of the network's mask did not fit the shape of one knee")
+            doubts.append(f"{changed:.0%} of the mask did not fit one knee's shape: check for a second knee")
         is_sound = changed <= MAX_MENDED and max(signs.misfit_mm) <= MAX_MISFIT_MM and signs.beside <= MAX_BESIDE
         result = {"pred": cleaned if is_sound else prediction, "signs": vars(signs) | {"changed": changed}}
         return data | result | {"doubts": doubts + data.get("doubts", [])}
