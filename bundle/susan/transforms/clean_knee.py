@@ -27,8 +27,8 @@ MAX_MENDED = 0.3  # mending more would make a wrong mask look right, or drop a s
 class CleanKneed(Transform):
     """Fits the shape model to "pred", and lowers each label's probability where the fitted knee cannot have it.
 
-    That removes strays, clears blank margins and fills holes deep in bone. It never adds cartilage. Reasons to doubt the result go into
-    "doubts", and the figures behind them into "signs".
+    That removes strays, clears blank margins and fills holes deep in bone. It never adds cartilage. Reasons to doubt
+    the result go into "doubts", and the figures behind them into "signs".
     """
 
     def __init__(self, shape_model: Path | str, patella: bool = False) -> None:
