@@ -26,8 +26,10 @@ def voxels(image: sitk.Image | Path) -> np.ndarray:
 
 
 def rigid(fixed: Path, moving: Path) -> sitk.Transform:
-    """By the mutual information of the images, so that the masks have no say in it."""
-    images = [sitk.BinShrink(sitk.ReadImage(path, sitk.sitkFloat32), (4, 4, 1)) for path in (fixed, moving)]
+    """By the mutual information of the images' middles, less their coil shading. The masks have no say in it."""
+    images = [sitk.BinShrink(sitk.ReadImage(path, sitk.sitkFloat32), (2, 2, 1)) for path in (fixed, moving)]
+    images = [sitk.Cast(one / (sitk.SmoothingRecursiveGaussian(one, 12) + 1), sitk.sitkFloat32) for one in images]
+    images[0] = images[0][50:-70, 50:-50, 12:-12]
     centre = images[0].TransformContinuousIndexToPhysicalPoint([size / 2 for size in images[0].GetSize()])
     method = sitk.ImageRegistrationMethod()
     method.SetInitialTransform(sitk.Euler3DTransform(centre))

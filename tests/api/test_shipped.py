@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage
 
 import susan
@@ -49,7 +50,6 @@ def test_side_axis_order_and_command_change_nothing_and_the_patella_is_optional(
     plain, turned, other = (read(tmp_path / f"out/{name}_seg.nii.gz") for name in ("plain", "turned", "other"))
     assert np.array_equal(turned.on(plain.grid), plain.array) and (other.array != plain.array).mean() < 1e-4
     assert plain.array.max() == 6 and dice(plain.array == 5, labels_of(codes, 6) == 5) > 0.85
-    assert np.isin(plain.array[codes == Tissue.DEFECT], (2, 4)).mean() < 0.5, "defects stay open"
 
     command = [sys.executable, "-m", "monai.bundle", "run", "inference", "--config_file", "configs/inference.json"]
     folders = ["--dataset_dir", folder / "plain.nii", "--output_dir", tmp_path / "monai"]
@@ -57,9 +57,14 @@ def test_side_axis_order_and_command_change_nothing_and_the_patella_is_optional(
     assert (voxels(tmp_path / "monai/plain_seg.nii.gz") != plain.array * (plain.array < 5)).mean() < 1e-4
 
 
-def test_what_must_never_be_ok(scan, tmp_path):
-    import torch
+def test_defects_full_of_bright_fluid_stay_open(tissues, tmp_path):
+    image, codes = scan_knee(tissues["sagittal"], Protocol("t2-fs", field_mm=130), 3)
+    susan.segment(save(tmp_path / "a.nii", image.array, image.grid.affine), tmp_path / "out")
+    cartilage = np.isin(voxels(tmp_path / "out/a_seg.nii.gz"), (2, 4))
+    assert cartilage[codes == Tissue.DEFECT].mean() < 0.4 < 0.6 < cartilage[np.isin(labels_of(codes), (2, 4))].mean()
 
+
+def test_what_must_never_be_ok(scan, tmp_path):
     (image, codes), folder = scan, tmp_path / "in"
     array, joint = image.array, np.argwhere(labels_of(codes) == 4).mean(0)
     blurred = ndimage.gaussian_filter(array, (2, 12, 12))

@@ -29,7 +29,7 @@ OPTIONAL_IDS = (
     "planes",
     "intensity",
     "empty_share",
-    "knee",
+    "least_certainty",
 )  # an overlay or override can idle them
 logger = logging.getLogger(__name__)
 
