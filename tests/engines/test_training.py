@@ -59,7 +59,7 @@ def test_a_run_is_never_restarted_or_continued_with_other_settings_or_data(train
     target = shutil.copytree(knees / "target", tmp_path / "target")
     own_config = tmp_path / "run" / "configs" / "train.json"
     Workflow([own_config], source_dir=knees / "source", target_dir=target, output_dir=tmp_path / "run").execute()
-    save(target / "images" / "knee010.nii.gz")
+    shutil.copyfile(knees / "source/images/knee000.nii.gz", target / "images" / "knee010.nii.gz")
     with pytest.raises(UsageError, match="knee010 is new or changed"):
         training(tmp_path / "run", target_dir=target).execute()
     assert same(before, weights(tmp_path / "run"))
