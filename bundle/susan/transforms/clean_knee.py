@@ -51,7 +51,7 @@ class CleanKneed(Transform):
         signs = knee_signs(fit, Volume(after, grid), image.numpy(), self.patella)
         doubts = knee_doubts(signs)
         if changed > MAX_CHANGED:
-            doubts.append(f"{changed:.0%} of the mask did not fit one knee's shape: check for a second knee")
+            doubts.append(f"{min(changed, 1):.0%} of the mask did not fit one knee's shape: check for a second knee")
         is_sound = changed <= MAX_MENDED and max(signs.misfit_mm) <= MAX_MISFIT_MM and signs.beside <= MAX_BESIDE
         result = {"pred": cleaned if is_sound else prediction, "signs": vars(signs) | {"changed": changed}}
         return data | result | {"doubts": doubts + data.get("doubts", [])}
