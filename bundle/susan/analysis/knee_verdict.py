@@ -15,7 +15,7 @@ from susan.shape.surfaces import surface_points
 from susan.shape.template import BONES, NAMES
 
 NO_KNEE = "no knee joint was found: check the body part, the field of view and the header's voxel size"
-# Set on simulated scans; see docs/knee-model.md.
+# Chosen from anatomy, not fitted; docs/results.md has their rates on simulated scans.
 MAX_MISFIT_MM = 2.0
 MAX_TILT_DEGREES = 45.0
 SIZES = (0.65, 1.4)  # of the mean knee's

@@ -16,7 +16,7 @@ DEFECT_WEIGHT = 5.0  # painting over a hole in cartilage costs so many times wha
 
 
 class SimulatedKnees:
-    """Knee n of an endless series, of which the last `pool` are kept. It lies in the nth of `planes`, repeated."""
+    """Knee n of an endless series, in the nth of `planes`, repeated. Batches draw from `pool` knees at a time."""
 
     def __init__(self, knee: RandKneed, planes: Sequence[str], pool: int, seed: int) -> None:
         self.knee, self.planes, self.pool, self.seed = knee, planes, pool, seed

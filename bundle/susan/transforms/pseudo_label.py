@@ -14,7 +14,7 @@ from susan.transforms.clean_knee import CleanKneed
 class PseudoLabeld(Transform):
     """Adds "label", with a channel a class: 255 where the cleaned probability reaches the class's `least`, else 0.
 
-    A scan whose anatomy raises a doubt is left without any, so that a wrong mask is never learned.
+    A scan whose anatomy raises a doubt is left without any, so that its mask is not learned.
     """
 
     def __init__(self, network: torch.nn.Module, inferer: Inferer, clean: CleanKneed, least: Sequence[float]) -> None:
