@@ -10,9 +10,11 @@ from monai.transforms import Compose
 
 from susan.engines.slices import Slice
 from susan.transforms import RandKneed
+from susan.transforms.simulation.contrasts import FLUID_CONTRAST
+from susan.transforms.simulation.tissues import Tissue
 
 EMPTY_CHANCE = 0.3
-DEFECT_WEIGHT = 5.0  # painting over a hole in cartilage costs so many times what other errors do
+DEFECT_WEIGHT = 4.0  # painting over a hole in cartilage costs so many times what other errors do
 
 
 class SimulatedKnees:
@@ -75,7 +77,8 @@ class SimulatedBatches(torch.utils.data.Dataset):
         label = torch.from_numpy(np.stack([patch["label"][self.slices // 2] for patch in patches]))
         one_hot = label[:, None] == torch.arange(self.classes, dtype=torch.uint8)[:, None, None]
         defects = torch.from_numpy(np.stack([patch["defects"][self.slices // 2] for patch in patches]))
-        weight = 1 + (DEFECT_WEIGHT - 1) * defects
+        visible = torch.tensor([_visibility(patch["levels"]) for patch in patches])
+        weight = 1 + (DEFECT_WEIGHT - 1) * visible[:, None, None] * defects
         batch = {"image": image, "label": one_hot * weight[:, None], "target": image[:0]}
         if self.target:
             picks = random.choice(len(self.target), count, p=self._chances)
@@ -83,3 +86,9 @@ class SimulatedBatches(torch.utils.data.Dataset):
             batch["target"] = torch.stack([patch["image"] for patch in patches])
             batch["target_label"] = (torch.stack([patch["label"] for patch in patches]) > 0.5).float()
         return batch
+
+
+def _visibility(levels: np.ndarray) -> float:
+    """Of defects, from 0 to 1. To insist on those that do not show would teach a network to leave out cartilage."""
+    ratio = abs(np.log(levels[Tissue.DEFECT] / levels[Tissue.CARTILAGE])) / np.log(FLUID_CONTRAST)
+    return float(np.clip(ratio - 0.5, 0, 1))

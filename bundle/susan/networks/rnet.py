@@ -26,6 +26,7 @@ class RNet(nn.Module):
             two, and deeper it would remove anatomy. It also makes a mask depend on the field of view.
         fold: Squares of so many pixels a side enter as channels and leave as pixels again, which gives fine masks at
             the cost of coarse ones.
+        detail_levels: So many of the outermost levels end in a residual convolution, for thin structures.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class RNet(nn.Module):
         translation: str | None = "residual",
         per_image_levels: int = 2,
         fold: int = 1,
+        detail_levels: int = 0,
     ) -> None:
         super().__init__()
         if blocks not in ("refined", "pix2pix") or translation not in ("residual", "direct", None) or slices % 2 == 0:
@@ -49,6 +51,7 @@ class RNet(nn.Module):
         self.stem: nn.Module = nn.Identity()
         self.down, self.up, self.merge = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         (self._add_refined if blocks == "refined" else self._add_pix2pix)(widths)
+        self.detail = nn.ModuleList(_residual(width) for width in widths[:detail_levels])
         self.segmentation_head = nn.Conv2d(widths[0], classes * fold**2, 1)
         self.translation_head = (
             nn.Conv2d(widths[0], self.inputs, 3, padding=1, padding_mode="replicate") if translation else None
@@ -90,6 +93,8 @@ class RNet(nn.Module):
             x = self.up[level](x)
             if level or self.skips_full_resolution:
                 x = self.merge[level](torch.cat([x, skips[level]], 1))
+            if level < len(self.detail):
+                x = x + self.detail[level](x)
         return x[..., : -(-height // self.fold), : -(-width // self.fold)]
 
     def _add_refined(self, widths: Sequence[int]) -> None:
@@ -117,3 +122,9 @@ class RNet(nn.Module):
             )
             self.up.append(nn.Sequential(double, nn.BatchNorm2d(outer), dropout, nn.ReLU()))
             self.merge.append(nn.Identity())
+
+
+def _residual(width: int) -> nn.Sequential:
+    norm = nn.BatchNorm2d(width)
+    nn.init.constant_(norm.weight, 0.1)
+    return nn.Sequential(nn.Conv2d(width, width, 3, padding=1, bias=False), norm, nn.LeakyReLU(0.1, inplace=True))

@@ -34,6 +34,7 @@ def paint_bones(canvas: Canvas, skeleton: Skeleton) -> None:
         uniform(1.5, 4.5),
     )
     along = [(femur.points[2] - 42) / 45, (-22 - tibia.points[2]) / 45, 0.15 + 0 * uneven]
+    plate = uniform(0, 1.1)  # more under cartilage that bears weight, with its calcified layer
     outside = uniform(0, 0.6)  # periosteum is as dark as cortex, and no label includes it
 
     drawn = np.array(FIBULA) * (1, 1, 1, *uniform(0.85, 1.15, 2)) + (*random.normal(0, (3, 2, 3)), 0, 0)
@@ -44,7 +45,9 @@ def paint_bones(canvas: Canvas, skeleton: Skeleton) -> None:
     for label, bone, share in zip(BONES, skeleton.bones, along, strict=True):
         canvas.paint(bone.distance - outside + bone.thickness.clamp(min=0), Tissue.CORTEX)
         canvas.paint(bone.distance, Tissue.CORTEX, label)
-        canvas.paint(bone.distance + canvas.fine(thin + shaft * share.clamp(0, 1)), Tissue.MARROW, label)
+        loaded = (bone.thickness[::2, ::2, ::2] / 1.5).clamp(0, 1) * (0.3 + bone.dipolar)
+        cortex = canvas.fine(thin + shaft * share.clamp(0, 1) + plate * loaded)
+        canvas.paint(bone.distance + cortex, Tissue.MARROW, label)
 
     metaphysis = torch.maximum(along[0], along[1]).clamp(-0.4, 0.3)
     canvas.paint(

@@ -7,6 +7,9 @@ import numpy as np
 from susan.transforms.simulation.tissues import PER_LABEL, Tissue
 
 Range = tuple[float, float]
+# Knee sequences are chosen to tell fluid from cartilage: in most, one is at least this much brighter than the other,
+# and suppressed fat is darker than cartilage.
+FLUID_CONTRAST, POOR_SEQUENCES = 1.4, 0.15
 
 
 class Family(NamedTuple):
@@ -46,6 +49,11 @@ def draw_contrast(random: np.random.RandomState, name: str | None = None) -> Con
     family = FAMILIES[name or random.choice(list(FAMILIES), p=[one.share for one in FAMILIES.values()])]
     u = random.uniform
     fat, muscle, fluid, cartilage = (u(*span) for span in family[1:5])
+    if u() > POOR_SEQUENCES and family is not FAMILIES["free"]:
+        is_bright = sum(family.fluid) > sum(family.cartilage)
+        fluid = max(fluid, cartilage * FLUID_CONTRAST) if is_bright else min(fluid, cartilage / FLUID_CONTRAST)
+        if family.fat[1] < 1:
+            fat = min(fat, cartilage * 0.65)
     marrow, dark = fat * u(*family.marrow), muscle * u(0.05, 0.4)
     grain, mottle = u(0.02, 0.16), u(0.03, 0.16)
     pad = u(0, 0.6) ** 2 * muscle
@@ -68,7 +76,7 @@ def draw_contrast(random: np.random.RandomState, name: str | None = None) -> Con
         Tissue.SYNOVIUM: (muscle + (fluid - muscle) * u(-0.1, 0.6), fat * u(0, 0.4), 0.2),
         Tissue.SURFACE_CARTILAGE: (cartilage * u(0.9, 1.25), 0, mottle),
         Tissue.CARTILAGE: (cartilage, 0, mottle),
-        Tissue.DEEP_CARTILAGE: (cartilage * min(1, u(0.25, 1.15)), 0, mottle * 1.3),
+        Tissue.DEEP_CARTILAGE: (cartilage * min(1, u(0.3, 1.15)), 0, mottle * 1.3),
         Tissue.CONTACT: (cartilage * u(0.3, 1.1) if u() < 0.6 else fluid, 0, 0.2),
         Tissue.CORTEX: (min(marrow, muscle) * u(0, 0.6), 0, 0.3),
         Tissue.MARROW: (0, marrow, grain),

@@ -24,12 +24,15 @@ def cartilage_surfaces(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
     uniform, surfaces = canvas.random.uniform, []
     overall = uniform(0.82, 1.25)
     uneven = canvas.noise(skeleton.leg, 14) * uniform(0.04, 0.16)
+    # The model's modes blur where cartilage ends. Real rims are blunt, and lie further in or out.
+    rim = canvas.fine((uniform(0, 0.7) + 0.4 * canvas.noise(skeleton.leg, 20)).clamp(-0.2, 1.1))
     for index, bone in enumerate(skeleton.bones):
         factor = overall * uniform(0.9, 1.1) * (1 + (-1) ** index * uneven)
         if uniform() < 0.2:  # worn over a wide area, at times down to the bone
             worn = ball(bone.points, _site(canvas, skeleton, index, WEAR_FROM_Y[index]), uniform(6, 16))
             factor = factor * (1 - uniform(0.4, 1.1) * (-worn / 2.5).sigmoid())
-        thickness = bone.thickness * canvas.fine(factor)
+        fringe = (bone.thickness / 0.4).clamp(0, 1) * (1 - bone.thickness / 2).clamp(0, 1)
+        thickness = (bone.thickness + rim * fringe) * canvas.fine(factor)
         bone.thickness = torch.minimum(thickness, 3 * (thickness - RIM_MM * 2 / 3)).clamp(min=-0.5)
         surfaces.append(bone.distance - bone.thickness)
     return surfaces
@@ -43,18 +46,19 @@ def paint_cavity(canvas: Canvas, skeleton: Skeleton, points: Tensor, surfaces: l
     patchy, ragged = canvas.noise(points, 14), canvas.noise(points, 5)
     beyond = ((points[2] - 19).abs() - 29).clamp(min=0)
     fat_pad = ((points[1] - 18) / 4).sigmoid() * ((22 - points[2]) / 4).sigmoid()
-    reach = (effusion * (patchy + uniform(-0.4, 0.8)) * (1 - 0.7 * fat_pad)).clamp(min=-0.3) + 0.25 * ragged
+    reach = (effusion * (patchy + uniform(-1.1, 0.7)) * (1 - 0.7 * fat_pad)).clamp(min=-0.3) + 0.25 * ragged
     cavity = torch.minimum(femur, tibia + 1) + beyond - reach
     between = torch.minimum(femur + tibia, femur + patella) - uniform(1, 4) - effusion / 2 + 0.5 * ragged
     pouch = tube(points, POUCH * (1, 1, 1, uniform(0.7, 1.1), 0.3 + 1.5 * effusion)) + 0.6 * patchy + 0.5
     cavity = torch.minimum(torch.minimum(cavity, between / 2), pouch)
 
     behind = ((points[1] - uniform(5, 25)) / 6).clamp(min=0) ** 2 + beyond / 3
-    canvas.paint(torch.minimum(cavity, femur) + behind - uniform(0.6, 2.4) + 0.4 * ragged, Tissue.CAPSULE)
+    canvas.paint(torch.minimum(cavity, femur) + behind - uniform(0.6, 3) + 0.4 * ragged, Tissue.CAPSULE)
     notch = ball(points, (-3, 0, 12), uniform(10, 19)) / 5
     canvas.paint(torch.maximum(notch, uniform(-0.8, 1) - ragged), Tissue.SYNOVIUM)
     canvas.paint(torch.maximum(notch, ragged + patchy + uniform(0, 2.5)), Tissue.FLUID)
-    canvas.paint(cavity, Tissue.FLUID)
+    cleft = ball(points, canvas.random.normal((2, 17, 3), (6, 4, 2)), uniform(2, 10)) + 1.5 * ragged + patchy
+    canvas.paint(torch.minimum(cavity, cleft), Tissue.FLUID)  # the cleft is in the fat pad, before the notch
     canvas.paint(torch.maximum(cavity, uniform(0, 2) - canvas.noise(points, 7)), Tissue.SYNOVIUM)
     for tissue, sections in CRUCIATES.items():
         canvas.paint(tube(points, np.array(sections) * (1, 1, 1, *uniform(0.8, 1.2, 2))) + 0.4 * ragged, tissue)
@@ -71,13 +75,14 @@ def paint_cartilage(canvas: Canvas, skeleton: Skeleton, surfaces: list[Tensor], 
     uniform = canvas.random.uniform
     others = [torch.minimum(surfaces[1], surfaces[2]), surfaces[0], surfaces[0]]
     wavy = canvas.fine(canvas.noise(skeleton.leg, 12))
-    deep, line = uniform(0.15, 0.5), uniform(0.05, 0.45)
+    deep, line, order = uniform(0.2, 0.55), uniform(0.05, 0.45), uniform(0.3, 1)
     for index, (bone, surface, other) in enumerate(zip(skeleton.bones, surfaces, others, strict=True)):
         label, surface = BONES[index] + 1, torch.maximum(surface, (surface - other) / 2)
         canvas.paint(surface, Tissue.SURFACE_CARTILAGE, label)
         canvas.paint(torch.maximum(surface, other - line), Tissue.CONTACT, label)
-        canvas.paint(surface + bone.thickness.clamp(min=0) * 0.3, Tissue.CARTILAGE, label)
-        share = (deep + 0.1 * (index == 1) + 0.13 * wavy).clamp(0, 0.8)
+        magic = order * (1 - canvas.fine(bone.dipolar))  # near the magic angle the dark layers fade
+        canvas.paint(surface + bone.thickness.clamp(min=0) * (0.25 + 0.4 * magic), Tissue.CARTILAGE, label)
+        share = ((deep + 0.13 * wavy) * (1 - magic)).clamp(0, 0.8)
         canvas.paint(torch.maximum(surface, bone.distance - bone.thickness * share), Tissue.DEEP_CARTILAGE, label)
     for width in defects_mm:
         index = int(uniform() < 0.4)

@@ -9,13 +9,35 @@ from torch import Tensor
 
 from susan.transforms.simulation.rand_signal import Fields, shifted
 
+TAPS = np.arange(-9, 10)
+FREQUENCIES = np.linspace(0, 1, 33)  # up to the highest that the pixels hold
 
-def blurred(image: Tensor, pixels: float, axis: int) -> Tensor:
-    """A Gaussian blur."""
-    at = torch.arange(image.shape[axis])
-    weights = (-((at - at[:, None]) / max(pixels, 0.1)).square().clamp(max=50) / 2).exp()
+
+def filtered(image: Tensor, response: np.ndarray, axis: int) -> Tensor:
+    """`response` is given at `FREQUENCIES`."""
+    kernel = np.fft.irfft(response)[TAPS]
+    size = image.shape[axis]
+    weights = torch.zeros(size, size)
+    for tap, weight in zip(TAPS.tolist(), kernel.tolist(), strict=True):
+        weights.diagonal(tap).fill_(weight)
     weights = weights / weights.sum(0)
     return image @ weights if axis == 2 else weights.T @ image
+
+
+def responses(random: np.random.RandomState) -> list[np.ndarray]:
+    """Along rows and columns: a soft or sharpened image, or a small matrix that rings, and the blur of echo trains."""
+    u, f = random.uniform, FREQUENCIES
+    if u() < 0.45:
+        highest, taper = u(0.55, 1.3), u(0.03, 0.2)
+        both = [1 / (1 + np.exp((f - highest * u(0.8, 1.2)) / taper)) for _ in range(2)]
+    elif (softness := u(-0.5, 1.1)) > 0:
+        both = [np.exp(-((np.pi * f * softness * u(0.4, 1.1)) ** 2) / 2) for _ in range(2)]
+    else:
+        both = [1 - softness * (1 - np.exp(-((np.pi * f) ** 2) / 2))] * 2
+    if u() < 0.3:
+        axis, share = random.randint(2), u(0.1, 0.55)
+        both[axis] = both[axis] * (1 - share + share * np.exp(-f / 0.25))
+    return both
 
 
 def with_void(image: Tensor, spacing: np.ndarray, centre: np.ndarray, radius_mm: float) -> Tensor:
@@ -46,7 +68,7 @@ def edge_of_view(shape: tuple[int, ...], random: np.random.RandomState) -> Tenso
 
 
 class RandArtefactsd(Randomizable, Transform):
-    """Coil shading, a small metal void, motion ghosts, blur or sharpening, Rician noise and blank margins, on "image".
+    """Coil shading, a small metal void, motion ghosts, blur or ringing, Rician noise and blank margins, on "image".
 
     `noise` is the range of its deviation, as a share of the mean signal of the leg. The one drawn is left in "noise".
     "label" is cleared in the margins.
@@ -62,6 +84,9 @@ class RandArtefactsd(Randomizable, Transform):
         if u() < 0.25:  # the coil's sensitivity ends
             along = torch.linspace(-1, 1, grid.shape[1])[:, None] * self.R.choice([-1, 1])
             image = image * ((u(0.6, 1.1) - along) / u(0.08, 0.3)).sigmoid()
+        if u() < 0.2:  # a surface coil, or a knee that lies off centre
+            across = (torch.arange(grid.shape[2]) - grid.shape[2] / 2) * grid.spacing[2]
+            image = image * (across * u(-0.012, 0.012)).exp()
         if u() < self.metal:
             image = with_void(image, grid.spacing, u(0, grid.shape), u(3, 10))
         if u() < self.motion:
@@ -70,10 +95,8 @@ class RandArtefactsd(Randomizable, Transform):
         noise = np.exp(u(*np.log(self.noise))) * (shares @ data["levels"]) / (1 - shares[0])
         real, imaginary = image + noise * fields.white(), noise * fields.white()
         image = torch.hypot(real, imaginary)
-        if (softness := u(-0.5, 1.1)) > 0:
-            image = blurred(blurred(image, softness * u(0.6, 1.2), 1), softness * u(0.6, 1.2), 2)
-        elif softness < -0.25:
-            image = image.lerp(blurred(blurred(image, 1, 1), 1, 2), -u(0, 0.6)).clamp(min=0)
+        rows, columns = responses(self.R)
+        image = filtered(filtered(image, rows, 1), columns, 2).abs()
         if u() < 0.45:
             seen = edge_of_view(grid.shape, self.R)
             image, data = image * seen, data | {"label": data["label"] * (seen > 0.5).numpy()}

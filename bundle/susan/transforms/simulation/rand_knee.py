@@ -42,7 +42,7 @@ class RandKneed(Randomizable, Transform):
         axes = VIEWS[PLANES.index(data["plane"])].T * SPACING
         grid = Grid(shape, from_matvec(axes, CENTRE - axes @ (np.array(shape) - 1) / 2))
         turn = euler2mat(*np.radians(random.normal(0, TILT_DEGREES))[::-1]) * (random.choice([-1, 1]), 1, 1)
-        scale = np.exp(random.normal(-0.02, 0.04) + random.normal(0, 0.025, 3)) * knee.size
+        scale = np.exp(random.normal(-0.03, 0.055) + random.normal(0, 0.025, 3)) * knee.size
         flexion = np.radians(random.triangular(FLEXION_DEGREES[0], -2, FLEXION_DEGREES[1]))
         widths = (
             random.uniform(6, 15, random.integers(MOST_DEFECTS + 1))

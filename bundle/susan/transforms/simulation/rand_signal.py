@@ -1,5 +1,6 @@
 """Turn slices of tissue into an image."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,15 @@ class Fields:
         knots = np.minimum(np.ceil(shape * self.grid.spacing / grain_mm).astype(int) + 1, shape).tolist()
         field = torch.randn(knots, generator=self.generator)
         for size in self.grid.shape:
-            offsets = torch.linspace(0, len(field) - 1, size) - torch.arange(len(field))[:, None]
-            weights = (-offsets.square().clamp(max=25) / 0.7).exp()
-            field = torch.tensordot(field, weights / weights.norm(dim=0), ([0], [0]))
+            field = torch.tensordot(field, _spreading(len(field), size), ([0], [0]))
         return field
+
+
+@lru_cache(512)
+def _spreading(knots: int, size: int) -> Tensor:
+    offsets = torch.linspace(0, knots - 1, size) - torch.arange(knots)[:, None]
+    weights = (-offsets.square().clamp(max=25) / 0.7).exp()
+    return weights / weights.norm(dim=0)
 
 
 def shifted(image: Tensor, pixels: float, axis: int) -> Tensor:
@@ -58,9 +64,7 @@ class RandSignald(Randomizable, Transform):
         mixed = torch.tensordot(torch.from_numpy(data["profile"]), layers, 1)
         water, fat, depth, kind = mixed.movedim(-1, 0).contiguous()
         marrow, cartilage = kind.clamp(min=0), -kind.clamp(max=0)
-        water = (
-            water * (cartilage * u(0.1, 0.45) * (fields.smooth(u(14, 30)) - 0.3).clamp(-2, 1.2)).exp()
-        )  # it depends on the angle to the field
+        water = water * (cartilage * u(0.08, 0.4) * (fields.smooth(u(14, 30)) - 0.3).clamp(-2, 0.8)).exp()
         texture = 0.7 * fields.smooth(1, u(0.8, 3), u(0.8, 1.6)) + 0.7 * fields.smooth(u(3, 9))
         if u() < MARROW_OEDEMA:
             blot = (u(1.5, 4) * (fields.smooth(u(14, 35)) + 0.25 * texture - u(0.3, 1.6))).sigmoid()

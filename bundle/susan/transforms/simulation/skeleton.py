@@ -23,9 +23,10 @@ BAND_MM = (-3, 7)  # around a bone's surface, within which cartilage thickness i
 
 @dataclass(eq=False)
 class PlacedBone:
-    """Fields on the fine lattice, and the template's coordinates on the coarse one."""
+    """The template's coordinates and `dipolar` are on the coarse lattice, and the rest on the fine one."""
 
     points: Tensor
+    dipolar: Tensor  # how much upright collagen shortens T2: 1 where the surface faces along the field, 0 at 55 degrees
     distance: Tensor
     thickness: Tensor
 
@@ -51,9 +52,8 @@ class Skeleton:
             beside = sum(
                 (points[axis] - points[axis].clamp(CORNER[axis], CORNER[axis] + SHAPE[axis])).abs() for axis in (0, 1)
             )
-            self.bones.append(
-                PlacedBone(canvas.coarse(points), distance + canvas.fine(torch.as_tensor(beside)), thickness)
-            )
+            coarse, distance = canvas.coarse(points), distance + canvas.fine(torch.as_tensor(beside))
+            self.bones.append(PlacedBone(coarse, _sampled(_dipolar(bone), coarse)[0], distance, thickness))
             if menisci:
                 self.menisci = menisci[0]
         self.leg = canvas.coarse(on_lattice(self._along_leg(frame)))
@@ -78,6 +78,12 @@ def _sampled(volumes: np.ndarray, points: Tensor) -> Tensor:
     where = (points.movedim(0, -1) - torch.tensor(CORNER).float()) * torch.tensor(2 / (np.array(SHAPE) - 1)).float() - 1
     turned = torch.from_numpy(volumes).permute(0, 3, 2, 1)
     return functional.grid_sample(turned[None], where[None], padding_mode="border", align_corners=True)[0]
+
+
+@cache
+def _dipolar(bone: Bone) -> np.ndarray:
+    cosine = np.gradient(bone.field, axis=2).clip(-1, 1)
+    return np.abs(1.5 * cosine[None] ** 2 - 0.5)
 
 
 @cache
