@@ -3,10 +3,11 @@
 import importlib
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 COMMANDS = ("segment", "inspect", "adapt", "train", "evaluate", "demo", "translate", "supervised")
-GROUPS = {"shape": ("build",)}  # commands of two words; `susan.shape_build` is `susan shape build`
+# Commands of two words: `susan.shape_build` is `susan shape build`.
+GROUPS = {"synthesis": ("train", "apply"), "shape": ("build", "fit")}
 
 
 def __getattr__(name: str) -> Any:

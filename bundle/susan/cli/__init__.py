@@ -16,7 +16,7 @@ import susan
 from susan.errors import SusanError, UsageError
 from susan.io.outcome import Outcome
 
-FOR_THE_PAPERS = ("translate", "supervised", "shape build")
+FOR_THE_PAPERS = ("translate", "supervised", "synthesis train", "synthesis apply", "shape build", "shape fit")
 FLAG = re.compile(r"--?[a-zA-Z]")
 INTERRUPTED = 130
 
@@ -44,7 +44,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _overview() -> str:
     def listed(names: typing.Iterable[str]) -> str:
-        return "\n".join(f"  {name:<13}{_command(name).__doc__.splitlines()[0]}" for name in names)
+        return "\n".join(f"  {name:<17}{_command(name).__doc__.splitlines()[0]}" for name in names)
 
     everyday = listed(name for name in susan.COMMANDS if name not in FOR_THE_PAPERS)
     usage = "Usage: susan COMMAND ...\n       susan COMMAND --help"

@@ -5,12 +5,14 @@ from susan.engines.batches import SliceBatches
 from susan.engines.cohort import Cohort
 from susan.engines.evaluator import CaseEvaluator
 from susan.engines.handlers import Checkpoints, Progress, TensorBoardScalars
-from susan.engines.inferers import SliceSegmenter, SliceTranslator
+from susan.engines.inferers import SlabSynthesiser, SliceSegmenter, SliceTranslator
 from susan.engines.inputs import chosen_scans, labelled_scans
 from susan.engines.losses import LeastSquaresGanLoss, LogGanLoss, SegmentationLoss
 from susan.engines.method import SelfTraining, Susan, Translation
-from susan.engines.model import TrainedModel, shipped, written_labels
+from susan.engines.model import StoredShapeModel, TrainedModel, shipped, written_labels
 from susan.engines.muon import Muon
+from susan.engines.pair_batches import PairBatches
+from susan.engines.pairs import Pairs
 from susan.engines.plan import expected_anatomy, planned_patch, planned_pixel_mm, planned_planes, varied_targets
 from susan.engines.run_folder import RunFolder
 from susan.engines.running import bundle_root, launch
@@ -18,7 +20,9 @@ from susan.engines.schedule import Schedule
 from susan.engines.scoring import EvaluationJob
 from susan.engines.simulated import SimulatedBatches, SimulatedKnees
 from susan.engines.slices import Slices
-from susan.engines.trainer import SusanTrainer
+from susan.engines.susan_trainer import SusanTrainer
+from susan.engines.synthesis import SynthesisFolder, SynthesisJob
+from susan.engines.synthesis_trainer import PairValidation, Synthesis, SynthesisTrainer
 from susan.engines.training import TrainingJob
 from susan.engines.validation import Validation
 from susan.io.labels import label_names, parse_label_map
@@ -32,6 +36,9 @@ __all__ = [
     "LeastSquaresGanLoss",
     "LogGanLoss",
     "Muon",
+    "PairBatches",
+    "PairValidation",
+    "Pairs",
     "Progress",
     "RunFolder",
     "Schedule",
@@ -39,13 +46,19 @@ __all__ = [
     "SelfTraining",
     "SimulatedBatches",
     "SimulatedKnees",
+    "SlabSynthesiser",
     "SliceBatches",
     "SliceSegmenter",
     "SliceTranslator",
     "Slices",
     "StartingModel",
+    "StoredShapeModel",
     "Susan",
     "SusanTrainer",
+    "Synthesis",
+    "SynthesisFolder",
+    "SynthesisJob",
+    "SynthesisTrainer",
     "TensorBoardScalars",
     "TrainedModel",
     "TrainingJob",

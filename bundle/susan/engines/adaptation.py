@@ -13,7 +13,7 @@ from susan.engines.model import WEIGHTS, check_format, load_tensors
 from susan.engines.plan import varied_targets
 from susan.engines.running import BUNDLE_ROOT
 from susan.engines.simulated import SimulatedBatches
-from susan.engines.trainer import SusanTrainer
+from susan.engines.susan_trainer import SusanTrainer
 from susan.engines.training import TrainingJob
 from susan.engines.workflows import model_config
 from susan.errors import UsageError

@@ -17,13 +17,14 @@ from tqdm import tqdm
 
 from susan import __version__
 from susan.engines import running
-from susan.engines.model import TrainedModel
+from susan.engines.model import StoredShapeModel, TrainedModel
 from susan.io.batch import Batch, Product
 from susan.io.nifti import encode_nifti
 from susan.io.outcome import Outcome
 from susan.io.volume import Volume
 from susan.reports.batch import write_batch_report
 from susan.reports.pictures import comparison, overlay
+from susan.transforms.load_scan import current_grid
 
 KINDS = {  # file name ending, and the text in the header
     "mask": ("_seg.nii.gz", "SUSAN mask, for research use"),
@@ -42,8 +43,8 @@ class CaseEvaluator(Evaluator):
         self,
         device: torch.device | str,
         dataset: Dataset,
-        model: TrainedModel,
-        inferer: Inferer,
+        model: TrainedModel | StoredShapeModel,
+        inferer: Inferer | None,
         postprocessing: Callable[[dict], dict],
         output_dir: Path | str,
         labels: Sequence[str],
@@ -71,13 +72,16 @@ class CaseEvaluator(Evaluator):
 
     def process(self, item: dict[str, Any]) -> dict[str, Any]:
         data = self.dataset.transform(item)
-        data["pred"] = self.inferer(data["image"][None].to(self.state.device), self.model.network)[0].cpu()
+        if self.inferer:
+            data["pred"] = self.inferer(data["image"][None].to(self.state.device), self.model.network)[0].cpu()
         return self.postprocessing(data)
 
     def predict(self, item: dict[str, Any]) -> Product:
         data = self.process(item)
         scan = data["scan"]
-        result = Volume(np.asarray(data["pred"][0]), scan.grid, scan.header)
+        array, grid = np.asarray(data["pred"][0]), current_grid(data["pred"])
+        is_regridded = grid.shape != scan.grid.shape or not np.allclose(grid.affine, scan.grid.affine, atol=1e-3)
+        result = Volume(array, grid) if is_regridded else Volume(array, scan.grid, scan.header)
         picture = (overlay if self.kind == "mask" else comparison)(scan, result)
         doubts = [*self.model_doubts, *data.get("doubts", [])]
         return Product(encode_nifti(result, KINDS[self.kind][1]), scan.notes, doubts, picture)

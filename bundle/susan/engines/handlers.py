@@ -7,7 +7,7 @@ from ignite.engine import Events
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from susan.engines.trainer import SusanTrainer
+from susan.engines.trainer import ResumableTrainer
 
 
 class Checkpoints:
@@ -16,14 +16,14 @@ class Checkpoints:
     def __init__(self, steps: int, seconds: float) -> None:
         self.steps, self.seconds = steps, seconds
 
-    def attach(self, trainer: SusanTrainer) -> None:
+    def attach(self, trainer: ResumableTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._when_due)
 
     def _start(self) -> None:
         self._saved = self._stepped = time.monotonic()
 
-    def _when_due(self, trainer: SusanTrainer) -> None:
+    def _when_due(self, trainer: ResumableTrainer) -> None:
         now, step = time.monotonic(), trainer.state.iteration
         next_step_ends = now + (now - self._stepped)
         if step % self.steps == 0 or next_step_ends - self._saved >= self.seconds or trainer.history.finished:
@@ -35,12 +35,12 @@ class Checkpoints:
 class Progress:
     """A bar with the time left. In a log file it is drawn twice a minute."""
 
-    def attach(self, trainer: SusanTrainer) -> None:
+    def attach(self, trainer: ResumableTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._update)
         trainer.add_event_handler(Events.TERMINATE, self._close)
 
-    def _start(self, trainer: SusanTrainer) -> None:
+    def _start(self, trainer: ResumableTrainer) -> None:
         self._bar = tqdm(
             total=1000,
             initial=int(1000 * trainer.schedule.progress(trainer.state.iteration)),
@@ -51,7 +51,7 @@ class Progress:
             smoothing=0.05,
         )
 
-    def _update(self, trainer: SusanTrainer) -> None:
+    def _update(self, trainer: ResumableTrainer) -> None:
         self._bar.set_postfix_str(f"step {trainer.state.iteration}", refresh=False)
         self._bar.update(int(1000 * trainer.progress) - self._bar.n)
 
@@ -62,16 +62,16 @@ class Progress:
 class TensorBoardScalars:
     """Writes the run's history to RUN/tensorboard."""
 
-    def attach(self, trainer: SusanTrainer) -> None:
+    def attach(self, trainer: ResumableTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._write)
         trainer.add_event_handler(Events.TERMINATE, self._close)
 
-    def _start(self, trainer: SusanTrainer) -> None:
+    def _start(self, trainer: ResumableTrainer) -> None:
         folder = trainer.run_folder.path / "tensorboard"
         self._writer = SummaryWriter(str(folder), purge_step=trainer.state.iteration + 1, flush_secs=20)
 
-    def _write(self, trainer: SusanTrainer) -> None:
+    def _write(self, trainer: ResumableTrainer) -> None:
         step = trainer.state.iteration
         for group, rows in (("training", trainer.history.losses), ("validation", trainer.history.validations)):
             if rows and rows[-1]["step"] == step:

@@ -51,3 +51,19 @@ class SliceTranslator(SliceSegmenter):
         if not network.translation:
             raise UsageError("this model was trained without translation")
         return network.dual(images)[0][:, [self.slices // 2]]
+
+
+class SlabSynthesiser(Inferer):
+    """Applies a synthesis network to (batch, 1, slice, row, column), a few slices at a time."""
+
+    @torch.no_grad()
+    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:  # type: ignore[override]
+        return torch.stack([self._volume(image.as_subclass(torch.Tensor)[0], network)[None] for image in inputs])
+
+    def _volume(self, volume: torch.Tensor, network: Any) -> torch.Tensor:
+        middles = torch.arange(0, len(volume), network.outputs) + network.outputs // 2
+        results = []
+        for group in middles.split(max(1, BATCH_PIXELS // volume[0].numel())):
+            stacks = torch.stack([neighbours(volume, index, network.slices) for index in group])
+            results.append(network.whole(stacks.contiguous(memory_format=torch.channels_last)).flatten(0, 1))
+        return torch.cat(results)[: len(volume)]

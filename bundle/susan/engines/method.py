@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
+from susan.engines.averaging import follow
 from susan.engines.losses import LeastSquaresGanLoss, LogGanLoss, one_hot
 from susan.networks import RNet
 
@@ -141,13 +142,9 @@ class Susan(nn.Module):
         backward = judge(t.D_X(x[: t.batch]), t.D_X(result.B_y.detach()))  # (4)
         return forward + backward
 
-    @torch.no_grad()
     def update_average(self, step: int) -> None:
         if self.averaged:
-            decay = min(self.averaging, step / (step + 10))  # short at first, to forget the initial weights
-            for mean, value in zip(self.averaged.state_dict().values(), self.B.state_dict().values(), strict=True):
-                if mean.is_floating_point():
-                    mean.lerp_(value, 1 - decay)
+            follow(self.averaged, self.B, self.averaging, step)
 
     @torch.no_grad()
     def _direct_batch(self, x: Tensor, M_x: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from susan.engines import running
 from susan.errors import SusanError, UsageError
 from susan.io.atomic import read_json, write_bytes
 from susan.io.case import file_digest
 from susan.io.labels import label_names
-from susan.networks import RNet
+from susan.shape.model import ShapeModel, load_shape_model
 from susan.shape.template import PATELLAR_CARTILAGE, TIBIAL_CARTILAGE
 
 FORMAT = 1  # of a run folder, with its weights and checkpoints; stored in configs/metadata.json
@@ -58,8 +59,8 @@ class TrainedModel:
         self,
         bundle_root: Path | str,
         contrast: str,
-        backward: RNet,
-        forward: RNet | None,
+        backward: nn.Module,
+        forward: nn.Module | None,
         device: torch.device | str,
         translates: bool = False,
     ) -> None:
@@ -74,7 +75,7 @@ class TrainedModel:
         self.path, self._untrained = self.root / WEIGHTS[contrast], untrained
 
     @cached_property
-    def network(self) -> RNet:
+    def network(self) -> Any:
         if not self.path.is_file():
             raise UsageError(
                 f"there is no trained model at {self.path}. Make one with `susan train`, then give its folder as "
@@ -86,6 +87,21 @@ class TrainedModel:
         except RuntimeError:
             raise SusanError(f"{self.path} does not fit the network in its configs") from None
         return self._untrained.to(self.device).eval()
+
+    @cached_property
+    def digest(self) -> str:
+        return file_digest(self.path)
+
+
+class StoredShapeModel:
+    """The model of a batch that needs no network. With no `path`, the shipped one."""
+
+    def __init__(self, path: Path | str | None) -> None:
+        self.path = Path(path or shipped("shape.npz"))
+
+    @property
+    def network(self) -> ShapeModel:
+        return load_shape_model(self.path)
 
     @cached_property
     def digest(self) -> str:

@@ -1,7 +1,7 @@
 """A run folder: a complete bundle, with what is needed to resume."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 from torch import nn
 
 from susan.engines import running
-from susan.engines.cohort import Cohort, Member
+from susan.engines.cohort import Member
 from susan.engines.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors
 from susan.errors import UsageError
 from susan.io.atomic import locked, read_json, write_bytes, write_json
@@ -26,13 +26,15 @@ class RunFolder:
     """`learned` holds the values, known only from the data, that go into the run's inference configs.
 
     A run with a `shape_model` is a knee model, and keeps a copy of it. `start` is the digest of the weights
-    that the run starts from.
+    that the run starts from. `cohort` has the members of a "source" and a "target".
     """
+
+    MODEL_CONFIGS: tuple[str, ...] = ("inference.json", "evaluate.json")
 
     def __init__(
         self,
         output_dir: Path | str | None,
-        cohort: Cohort,
+        cohort: Any,
         learned: Mapping[str, Any],
         shape_model: Path | None = None,
         start: str | None = None,
@@ -41,22 +43,27 @@ class RunFolder:
         self.cohort, self.learned, self.shape_model = cohort, learned, shape_model
         self.start = start
         self.templates = running.running_workflow().config_root_path
-        self.settings = running.settings() | {"labels": learned["labels"]}
+        self.settings = running.settings() | {key: learned[key] for key in learned.keys() & {"labels"}}
         sides = {"source": cohort.source, "target": cohort.target}
         self.digests = {side: sorted(member.digest for member in members) for side, members in sides.items()}
         self.subjects = {side: _subject_groups(members) for side, members in sides.items()}
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Start a run in an empty folder, or make sure that the one there has these settings and this data."""
+    def opened(self, prepare: Callable[[], object] = lambda: None) -> Iterator[None]:
+        """Start a run in an empty folder, or make sure that the one there has these settings and this data.
+
+        Where `prepare` refuses the data, no run is begun.
+        """
         record = self.path / "run.json"
         if not record.exists() and any(not path.name.startswith(".") for path in self.path.glob("*")):
             raise UsageError(f"{self.path} is not empty and holds no run; choose a new folder")
         with locked(self.path):
+            if record.exists():
+                self._refuse_differences(read_json(record))
+            prepare()
             if not record.exists():
                 content = {"format": FORMAT, "settings": self.settings, "scans": self.digests}
                 write_json(record, content | {"subjects": self.subjects, "start": self.start})
-            self._refuse_differences(read_json(record))
             if not (self.path / CHECKPOINT).exists():
                 self._write_configs()
             check_format(self.path)
@@ -80,7 +87,7 @@ class RunFolder:
 
     def finish(self, doubts: list[str]) -> None:
         """Every mask of the model will carry `doubts`."""
-        for name in ("inference.json", "evaluate.json"):
+        for name in self.MODEL_CONFIGS:
             path = self.path / "configs" / name
             write_json(path, read_json(path) | {"model_doubts": doubts})
 
@@ -91,14 +98,17 @@ class RunFolder:
         }
         local |= {"start_dir": None} if self.start else {}
         write_json(configs / "train.json", local | self.settings)
+        write_bytes(configs / "logging.conf", (self.templates / "logging.conf").read_bytes())
+        self._write_model_configs(configs)
+
+    def _write_model_configs(self, configs: Path) -> None:
         model = {key: self.settings[key] for key in SHARED_IDS} | dict(self.learned) | {"model_doubts": [UNFINISHED]}
         model |= {"knee": bool(self.shape_model), "context_mm": self.settings.get("context_mm")}
         if self.shape_model:
             write_bytes(self.path / "models" / "shape.npz", self.shape_model.read_bytes())
-        for name in ("inference.json", "evaluate.json"):
+        for name in self.MODEL_CONFIGS:
             write_json(configs / name, read_json(self.templates / name) | model)
-        for name in ("translate.json", "logging.conf"):
-            write_bytes(configs / name, (self.templates / name).read_bytes())
+        write_bytes(configs / "translate.json", (self.templates / "translate.json").read_bytes())
         metadata, names = read_json(self.templates / "metadata.json"), ["background", *self.learned["labels"]]
         formats, slices = metadata["network_data_format"], self.settings["slices"]
         formats["inputs"]["image"] |= {"num_channels": slices, "channel_def": dict.fromkeys(range(slices), "slice")}

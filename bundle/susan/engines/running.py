@@ -17,8 +17,8 @@ from susan.io.outcome import Outcome
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the bundle inside the package; a checkout has it at its top.
 BUNDLE_ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1]
-FOLDER_IDS = ("bundle_root", "dataset_dir", "source_dir", "target_dir", "start_dir", "output_dir")
-LOCAL_IDS = (*FOLDER_IDS, "device", "series", "echo")  # where the data is and what runs it: not settings of a model
+FOLDER_IDS = ("bundle_root", "dataset_dir", "source_dir", "target_dir", "start_dir", "output_dir", "shape_file")
+LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo")  # where data is and what runs it: not settings
 JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
 ENTRY_IDS = (*JOB_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
 OPTIONAL_IDS = (
@@ -30,6 +30,7 @@ OPTIONAL_IDS = (
     "intensity",
     "empty_share",
     "least_certainty",
+    "kind",
 )  # an overlay or override can idle them
 logger = logging.getLogger(__name__)
 
@@ -103,5 +104,5 @@ def _faults(config: dict[str, Any]) -> Iterator[str]:
             is_built = isinstance(value, dict | PurePath | None) or (str(value)[:1] == "@" and value[1:] in config)
             if not is_built and (not isinstance(value, str) or value[:1] in "$@" or "::" in value):
                 yield f"MONAI does not take --{key} as typed (it became {value!r}); start it with ./ or use susan"
-        elif isinstance(value, str) and value in ("true", "false", "null", "none") and key != "series":
+        elif isinstance(value, str) and value in ("true", "false", "null", "none") and not key.endswith("series"):
             yield f"--{key} {value} is read as text; write {'None' if value[0] == 'n' else value.title()}"

@@ -33,6 +33,9 @@ class Schedule:
         self.steps: float = max_steps or math.inf
         self.seconds = max_minutes * 60 - reserve_seconds * min(1, max_minutes / 7.5) if max_minutes else math.inf
         self.default_steps, self.decay = default_steps, decay
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
         self._zero = time.monotonic()
 
     @property

@@ -1,9 +1,8 @@
-"""The training loop: alternating updates, and the state that a resume needs."""
+"""The training loop, and the state that a resume needs."""
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -12,10 +11,7 @@ import numpy as np
 import torch
 from ignite.engine import Events
 from monai.engines import Trainer
-from monai.transforms import Randomizable
 
-from susan.engines.batches import SliceBatches
-from susan.engines.method import Batch, Susan
 from susan.engines.run_folder import RunFolder
 from susan.engines.schedule import Schedule
 from susan.errors import SusanError, UsageError
@@ -32,14 +28,14 @@ class History:
     finished: bool = False
 
 
-class SusanTrainer(Trainer):
+class ResumableTrainer(Trainer):
     """Trains `method` until `schedule` ends, from the checkpoint in `run_folder` where there is one.
 
     Ignite sees one endless epoch, because its own resume starts the data again at the first batch.
 
     Args:
-        optimizers: "B" and, with translation, "F" and "D".
-        max_epochs: Passes over the source slices, as one more limit for the schedule.
+        dataset: Item n is batch n. It has a `seed`, and the length of an epoch.
+        max_epochs: Passes over the data, as one more limit for the schedule.
         precision: "float32", "bfloat16", or "auto" for bfloat16 on a processor that has instructions for it.
     """
 
@@ -47,8 +43,8 @@ class SusanTrainer(Trainer):
         self,
         device: torch.device | str,
         max_epochs: int | None,
-        dataset: SliceBatches,
-        method: Susan,
+        dataset: Any,
+        method: Any,
         optimizers: dict[str, torch.optim.Optimizer],
         schedule: Schedule,
         run_folder: RunFolder,
@@ -61,8 +57,8 @@ class SusanTrainer(Trainer):
             raise UsageError(f"--epochs is a whole number from 1; got {max_epochs!r}")
         super().__init__(device, 1, (), epoch_length=sys.maxsize, decollate=False)
         self.dataset, self.optimizers, self.schedule, self.run_folder = dataset, optimizers, schedule, run_folder
-        self.method = method.to(self.state.device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.epoch_steps = max_epochs and max_epochs * len(dataset)
+        self.method = method.to(self.state.device).to(memory_format=torch.channels_last)
+        self.epochs = max_epochs
         self.bfloat16 = precision == "bfloat16" or (precision == "auto" and _has_bfloat16(self.state.device))
         self.history = History()
         self.progress = 0.0
@@ -73,7 +69,10 @@ class SusanTrainer(Trainer):
 
     def run(self) -> None:  # type: ignore[override]
         """The run folder must be open."""
-        self.schedule.start(self.epoch_steps, self._resume(self.run_folder.load_checkpoint()))
+        seconds = self._resume(self.run_folder.load_checkpoint())
+        self.schedule.start(
+            self.epochs * len(self.dataset) if self.epochs and not self.history.finished else None, seconds
+        )
         if not self.history.finished:
             self.data_loader = (self.dataset[step] for step in count(self.state.iteration))
             super().run()
@@ -87,47 +86,32 @@ class SusanTrainer(Trainer):
             "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()},
         }
 
-    @contextmanager
-    def seeded(self, *key: int) -> Iterator[None]:
-        """Within it, dropout and augmentation depend on the run's seed and `key` alone."""
-        device, method = self.state.device, self.method
-        seeds = np.random.SeedSequence([self.dataset.seed, *key]).generate_state(3).tolist()
-        for augmentation in (method.augmentation, method.self_training and method.self_training.augmentation):
-            if isinstance(augmentation, Randomizable):
-                augmentation.set_random_state(seeds.pop())
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            torch.manual_seed(seeds.pop())
-            yield
+    def facts(self) -> dict[str, Any]:
+        return {
+            "Steps": f"{self.state.iteration}, in {self.schedule.elapsed / 60:.1f} minutes",
+            "Chosen step": self.history.chosen.get("step", "none"),
+            "Device": f"{self.state.device}, {'bfloat16' if self.bfloat16 else 'float32'}",
+        }
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.state.device.type, torch.bfloat16, self.bfloat16)
 
-    def unpack(self, batch: dict[str, torch.Tensor]) -> Batch:
-        keys = [key for key in ("image", "label", "target", "target_label") if key in batch]
-        return Batch(*(batch[key].to(self.state.device) for key in keys))
+    def learn(self, step: int, batch: dict[str, torch.Tensor]) -> dict[str, float]:
+        """Update the networks. Returns the losses."""
+        raise NotImplementedError
+
+    def save_model(self) -> None:
+        raise NotImplementedError
 
     def _iteration(self, engine: Any, batchdata: dict[str, torch.Tensor]) -> dict[str, float]:
-        step, method = self.state.iteration - 1, self.method.train()
-        x, M_x, y, M_y = self.unpack(batchdata)
+        step = self.state.iteration - 1
         factor = self.schedule.rate(step)
         for optimizer, rates in zip(self.optimizers.values(), self._rates, strict=True):
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * factor
-
-        method.discriminators.requires_grad_(False)
-        with self.seeded(step), self.autocast():
-            result = method.generator_pass(x, M_x, y, self.schedule.progress(step), step, M_y)
-        terms = self._finite(result.terms)
-        self._descend(method.generator_loss(result), "B", "F")
-
-        method.discriminators.requires_grad_(True)
-        with self.autocast():
-            loss = method.discriminator_loss(x, y, result)
-        if loss is not None:
-            terms |= self._finite({"discriminator": loss})
-            self._descend(loss, "D")
-
-        method.update_average(step)
+        self.method.train()
+        terms = self.learn(step, batchdata)
+        self.method.update_average(step)
         self.progress = self.schedule.progress(step + 1)
         self.history.finished = self.progress >= 1
         if step % HISTORY_STEPS == 0:

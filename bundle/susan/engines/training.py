@@ -7,7 +7,7 @@ from susan.analysis.verdict import collapse_doubts
 from susan.engines.cohort import SIMULATED, Member
 from susan.engines.evaluator import CaseEvaluator
 from susan.engines.model import written_labels
-from susan.engines.trainer import SusanTrainer
+from susan.engines.susan_trainer import SusanTrainer
 from susan.engines.workflows import Workflow
 from susan.errors import SusanError
 from susan.io.outcome import Outcome
@@ -64,12 +64,7 @@ class TrainingJob:
 
     def _report(self, warnings: list[str], examples: dict[str, list[Example]]) -> Path:
         trainer, weights = self.trainer, self.folder.weights_digest()
-        facts = {
-            "Scans": f"{len(self.cohort.source)} labelled, {len(self.cohort.target)} unlabelled",
-            "Steps": f"{trainer.state.iteration}, in {trainer.schedule.elapsed / 60:.1f} minutes",
-            "Chosen step": trainer.history.chosen.get("step", "none"),
-            "Device": f"{trainer.state.device}, {'bfloat16' if trainer.bfloat16 else 'float32'}",
-        }
+        facts = {"Scans": f"{len(self.cohort.source)} labelled, {len(self.cohort.target)} unlabelled"} | trainer.facts()
         curves = {"Training losses": trainer.history.losses, "Validation": trainer.history.validations}
         labels = written_labels(self.cohort.labels, bool(self.folder.shape_model), patella=False)
         page = {"facts": facts, "warnings": warnings, "examples": examples, "labels": labels}

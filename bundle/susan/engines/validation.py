@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,15 +10,42 @@ from ignite.engine import Events
 
 from susan.engines.batches import SliceBatches
 from susan.engines.losses import one_hot
-from susan.engines.trainer import SusanTrainer
+from susan.engines.susan_trainer import SusanTrainer
+from susan.engines.trainer import ResumableTrainer
 from susan.errors import SusanError
 
 
-class Validation:
-    """Runs `times` times over the schedule, always on the same batches, and saves the weights of the lowest loss.
+class Choice:
+    """Measures `times` times over the schedule, and saves the weights of the lowest "loss"."""
+
+    def __init__(self, times: int) -> None:
+        self.times = times
+
+    def attach(self, trainer: ResumableTrainer) -> None:
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._when_due)
+
+    def measure(self, trainer: Any) -> dict[str, float]:
+        raise NotImplementedError
+
+    def _when_due(self, trainer: ResumableTrainer) -> None:
+        history = trainer.history
+        part = int(trainer.progress * self.times + 1e-9)
+        if part <= (history.validations[-1]["part"] if history.validations else 0):
+            return
+        figures = {"step": trainer.state.iteration, "part": part} | self.measure(trainer)
+        if not np.isfinite(figures["loss"]):
+            raise SusanError(f"training stopped at step {figures['step']}, as the validation loss is not finite")
+        history.validations.append(figures)
+        if not history.chosen or figures["loss"] < history.chosen["loss"]:
+            trainer.save_model()
+            history.chosen = figures
+
+
+class Validation(Choice):
+    """SUSAN's losses and signs of collapse, always on the same batches.
 
     Args:
-        criterion: The weight of each term in that loss.
+        criterion: The weight of each term in the loss.
         max_batches: None takes a whole epoch of `dataset`.
     """
 
@@ -29,24 +57,9 @@ class Validation:
         times: int,
         max_batches: int | None = None,
     ) -> None:
-        self.dataset, self.criterion, self.labels, self.times = dataset, criterion, labels, times
+        super().__init__(times)
+        self.dataset, self.criterion, self.labels = dataset, criterion, labels
         self.batches = min(max_batches or len(dataset), len(dataset))
-
-    def attach(self, trainer: SusanTrainer) -> None:
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._when_due)
-
-    def _when_due(self, trainer: SusanTrainer) -> None:
-        history = trainer.history
-        part = int(trainer.progress * self.times + 1e-9)
-        if part <= (history.validations[-1]["part"] if history.validations else 0):
-            return
-        figures = {"step": trainer.state.iteration, "part": part} | self.measure(trainer)
-        if not np.isfinite(figures["loss"]):
-            raise SusanError(f"training stopped at step {figures['step']}, as the validation loss is not finite")
-        history.validations.append(figures)
-        if not history.chosen or figures["loss"] < history.chosen["loss"]:
-            trainer.run_folder.save_model(trainer.method.model, trainer.method.F)
-            history.chosen = figures
 
     @torch.no_grad()
     def measure(self, trainer: SusanTrainer) -> dict[str, float]:

@@ -12,8 +12,11 @@ from monai.bundle import ConfigWorkflow
 from susan.engines import running
 from susan.engines.running import BUNDLE_ROOT
 from susan.errors import UsageError, unwrapped
+from susan.io.atomic import read_json
 from susan.io.labels import label_names
 from susan.io.outcome import Outcome
+
+TRAINED_BY = {"segmentation": "`susan train` or `susan adapt`", "synthesis": "`susan synthesis train`"}
 
 
 class Workflow(ConfigWorkflow):
@@ -23,7 +26,7 @@ class Workflow(ConfigWorkflow):
         overrides = {key: value for key, value in overrides.items() if value is not None}
         for key in overrides.keys() & running.FOLDER_IDS:
             overrides[key] = Path(overrides[key])
-        for key in overrides.keys() & {"series", "contrast", "label_map"}:
+        for key in overrides.keys() & {"series", "to_series", "contrast", "label_map"}:
             overrides[key] = UserString(str(overrides[key]))
         if "labels" in overrides:
             overrides["labels"] = label_names(overrides["labels"])
@@ -46,18 +49,24 @@ class Workflow(ConfigWorkflow):
             return self.parser.get_parsed_content(item)
 
 
-def model_config(model: Path | str | None, name: str) -> Path:
-    """Of a run folder or, with None, of the shipped knee model."""
-    path = Path(model or BUNDLE_ROOT) / "configs" / name
+def model_config(model: Path | str | None, name: str, kind: str = "segmentation") -> Path:
+    """Of a run folder of that `kind` or, with None, of the shipped knee model."""
+    path, wanted = (
+        Path(model or BUNDLE_ROOT) / "configs" / name,
+        f"--model takes the folder of a {TRAINED_BY[kind]} run",
+    )
+    inference = path.with_name("inference.json")
+    if inference.is_file() and (found := read_json(inference).get("kind", "segmentation")) != kind:
+        raise UsageError(f"{wanted}, and {model} is from {TRAINED_BY[found]}")
     if not path.is_file():
-        raise UsageError(f"--model takes the folder of a `susan train` or `susan adapt` run, and {path} does not exist")
+        raise UsageError(f"{wanted}, and {path} does not exist")
     return path
 
 
-def recipe_configs(recipe: str, *last: str) -> list[Path]:
+def recipe_configs(recipe: str, *last: str, folder: Path = BUNDLE_ROOT / "configs") -> list[Path]:
     """train.json, then the overlay for each of the comma-separated names or JSON files in `recipe`."""
-    shipped = {path.stem: path for path in sorted((BUNDLE_ROOT / "configs" / "recipes").glob("*.json"))}
-    files = [BUNDLE_ROOT / "configs" / "train.json"]
+    shipped = {path.stem: path for path in sorted((folder / "recipes").glob("*.json"))}
+    files = [folder / "train.json"]
     for name in [*([recipe] if Path(recipe).is_file() else recipe.split(",")), *last]:
         if name in shipped or (name.endswith(".json") and Path(name).is_file()):
             files.append(shipped.get(name, Path(name)))

@@ -41,11 +41,13 @@ def overlay(scan: Volume, mask: Volume) -> str:
     return _jpeg(picture)
 
 
-def comparison(scan: Volume, translation: Volume) -> str:
-    """The scan above its translation."""
-    indices = _spread(np.arange(len(scan.in_slice_order())))
-    strips = (_strip(volume, scan.grid.plane, indices, Image.Resampling.BILINEAR) for volume in (scan, translation))
-    return _jpeg(np.vstack([_windowed(strip) for strip in strips]))
+def comparison(scan: Volume, *others: Volume) -> str:
+    """The scan above its translation and any further volumes, which cover the same field of view."""
+    plane, count, strips = scan.grid.plane, len(scan.in_slice_order()), []
+    for volume in (scan, *others):
+        indices = ((_spread(np.arange(count)) + 0.5) * len(volume.in_slice_order(plane)) / count).astype(int)
+        strips.append(_windowed(_strip(volume, plane, indices, Image.Resampling.BILINEAR, scan)))
+    return _jpeg(np.vstack(strips))
 
 
 def _spread(indices: np.ndarray) -> np.ndarray:
@@ -61,8 +63,11 @@ def _fullest(mask: Volume, plane: str) -> np.ndarray:
     return np.array([fullness.argmax() if fullness.any() else len(cuts) // 2])
 
 
-def _strip(volume: Volume, plane: str, indices: np.ndarray, resampling: Image.Resampling) -> np.ndarray:
-    grid = volume.grid.reordered(volume.grid.slice_order(plane))
+def _strip(
+    volume: Volume, plane: str, indices: np.ndarray, resampling: Image.Resampling, sized_as: Volume | None = None
+) -> np.ndarray:
+    grid = (sized_as or volume).grid
+    grid = grid.reordered(grid.slice_order(plane))
     _, height_mm, width_mm = grid.spacing * grid.shape
     size = (int(np.clip(HEIGHT * width_mm / height_mm, 1, 4 * HEIGHT)), HEIGHT)
     slices = volume.in_slice_order(plane)[indices].astype(np.float32)

@@ -4,6 +4,7 @@ import io
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -73,6 +74,13 @@ class ShapeModel:
 
 @cache
 def load_shape_model(path: Path) -> ShapeModel:
+    try:
+        return _loaded(path)
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile):
+        raise UsageError(f"{path} is missing or damaged, or is not a file from `susan shape build`") from None
+
+
+def _loaded(path: Path) -> ShapeModel:
     with np.load(path) as stored:
         if stored["format"] != FORMAT:
             raise UsageError(f"{path} has format {stored['format']}, and this release reads {FORMAT}; upgrade SUSAN")

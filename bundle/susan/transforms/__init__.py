@@ -3,6 +3,7 @@
 from susan.transforms.clean_knee import CleanKneed
 from susan.transforms.crop_to_tissue import CropToTissued
 from susan.transforms.doubts import DoubtAnatomyd, DoubtCertaintyd
+from susan.transforms.fit_shape import FitShaped
 from susan.transforms.keep_labels import KeepLabelsd
 from susan.transforms.load_scan import LoadLabeld, LoadScand
 from susan.transforms.orient_slices import OrientSlicesd
@@ -20,6 +21,8 @@ from susan.transforms.simulation.rand_knee import RandKneed
 from susan.transforms.simulation.rand_normalise import RandNormalised
 from susan.transforms.simulation.rand_signal import RandSignald
 from susan.transforms.simulation.rand_slices import RandSlicesd
+from susan.transforms.synthesis_input import PrepareSynthesisd
+from susan.transforms.synthesis_output import FinishSynthesisd
 from susan.transforms.zscore import ZScored
 
 __all__ = [
@@ -27,10 +30,13 @@ __all__ = [
     "CropToTissued",
     "DoubtAnatomyd",
     "DoubtCertaintyd",
+    "FinishSynthesisd",
+    "FitShaped",
     "KeepLabelsd",
     "LoadLabeld",
     "LoadScand",
     "OrientSlicesd",
+    "PrepareSynthesisd",
     "PseudoLabeld",
     "RandAcquisitiond",
     "RandArtefactsd",

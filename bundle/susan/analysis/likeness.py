@@ -1,0 +1,46 @@
+"""Whether a scan is of the kind that a synthesis model learned from."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from susan.io.volume import Volume
+from susan.registration.intensity import TISSUE, evened
+from susan.registration.resample import coarsened
+
+PERCENTILES = (10, 30, 50, 70, 90, 99)
+SIGNATURE_MM = 1.5
+MAX_SIGNATURE_OFF = 0.13  # mean difference of the percentiles' logarithms from the nearest scan that was trained on
+MAX_SPACING_RATIO = 1.6
+
+
+class Seen(TypedDict):
+    """The scans that were trained on."""
+
+    plane: str
+    slice_mm: list[float]  # the least and the greatest spacing
+    signatures: list[list[float]]
+
+
+def signature(scan: Volume) -> list[float]:
+    """How the tissue's intensities are spread, whatever their scale and the coil's shading."""
+    array = evened(coarsened(scan, SIGNATURE_MM)).array
+    return np.log(np.percentile(array[array > TISSUE], PERCENTILES)).round(3).tolist()
+
+
+def describe(scans: Sequence[tuple[str, float, list[float]]]) -> Seen:
+    """From the plane, slice spacing and signature of each."""
+    planes, spacings, signatures = zip(*scans, strict=True)
+    return Seen(plane=planes[0], slice_mm=[min(spacings), max(spacings)], signatures=list(signatures))
+
+
+def likeness_doubts(scan: Volume, seen: Seen) -> list[str]:
+    doubts, (least, most), spacing = [], seen["slice_mm"], scan.grid.spacing[scan.grid.slice_axis]
+    if scan.grid.plane != seen["plane"]:
+        doubts.append(f"the scan is {scan.grid.plane}, but the model learned from {seen['plane']} scans")
+    if not least / MAX_SPACING_RATIO <= spacing <= most * MAX_SPACING_RATIO:
+        doubts.append(f"its slices are {spacing:.2g} mm apart, but the model learned from {least:.2g} to {most:.2g} mm")
+    if np.abs(np.subtract(seen["signatures"], signature(scan))).mean(1).min() > MAX_SIGNATURE_OFF:
+        doubts.append("its intensities are unlike those that the model learned from: check the sequence")
+    return doubts

@@ -1,0 +1,30 @@
+"""susan shape fit"""
+
+from pathlib import Path
+
+from susan.io.outcome import Outcome
+
+
+def shape_fit(
+    input: Path | str,
+    output: Path | str,
+    *,
+    model: Path | str | None = None,
+    series: str | None = None,
+    echo: int | None = None,
+) -> Outcome:
+    """Segment knees with the statistical shape model alone, and no network.
+
+    Args:
+        input: A scan, a folder tree of scans, or a case list from `inspect`.
+        output: The folder for the masks, results.csv and report.html.
+        model: A file from `susan shape build`. The default is the shipped one.
+        series: Only series with this number, plane, or text in their description.
+        echo: Which volume to take where a scan holds several, from 1.
+    """
+    from susan.engines.workflows import BUNDLE_ROOT, Workflow
+
+    options = {"shape_file": model, "series": series, "echo": echo}
+    return Workflow(
+        [BUNDLE_ROOT / "configs" / "shape_fit.json"], dataset_dir=input, output_dir=output, **options
+    ).execute()

@@ -1,0 +1,33 @@
+"""susan synthesis apply"""
+
+from pathlib import Path
+
+from susan.errors import UsageError
+from susan.io.outcome import Outcome
+
+
+def synthesis_apply(
+    input: Path | str,
+    output: Path | str,
+    *,
+    model: Path | str | None = None,
+    series: str | None = None,
+    echo: int | None = None,
+    device: str | None = None,
+) -> Outcome:
+    """Draw the high-resolution sequence for thick-slice scans. Not for diagnosis.
+
+    Args:
+        input: A scan, a folder tree of scans, or a case list from `inspect`.
+        output: The folder for the synthetic images, results.csv and report.html.
+        model: The folder of a `susan synthesis train` run.
+        series: Only series with this number, plane, or text in their description.
+        echo: Which volume to take where a scan holds several, from 1.
+        device: cpu, cuda or cuda:N. The default is CUDA where present.
+    """
+    if model is None:
+        raise UsageError("--model is missing: give the folder of a `susan synthesis train` run")
+    from susan.engines.workflows import Workflow, model_config
+
+    files = [model_config(model, "inference.json", "synthesis")]
+    return Workflow(files, dataset_dir=input, output_dir=output, series=series, echo=echo, device=device).execute()

@@ -1,0 +1,52 @@
+"""SUSAN's step: generators and discriminators in turn."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable
+
+from susan.engines.method import Batch, Susan
+from susan.engines.trainer import ResumableTrainer
+
+
+class SusanTrainer(ResumableTrainer):
+    """Its `optimizers` are "B" and, with translation, "F" and "D"."""
+
+    method: Susan
+
+    @contextmanager
+    def seeded(self, *key: int) -> Iterator[None]:
+        """Within it, dropout and augmentation depend on the run's seed and `key` alone."""
+        device, method = self.state.device, self.method
+        seeds = np.random.SeedSequence([self.dataset.seed, *key]).generate_state(3).tolist()
+        for augmentation in (method.augmentation, method.self_training and method.self_training.augmentation):
+            if isinstance(augmentation, Randomizable):
+                augmentation.set_random_state(seeds.pop())
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            torch.manual_seed(seeds.pop())
+            yield
+
+    def unpack(self, batch: dict[str, torch.Tensor]) -> Batch:
+        keys = [key for key in ("image", "label", "target", "target_label") if key in batch]
+        return Batch(*(batch[key].to(self.state.device) for key in keys))
+
+    def save_model(self) -> None:
+        self.run_folder.save_model(self.method.model, self.method.F)
+
+    def learn(self, step: int, batch: dict[str, torch.Tensor]) -> dict[str, float]:
+        method, (x, M_x, y, M_y) = self.method, self.unpack(batch)
+        method.discriminators.requires_grad_(False)
+        with self.seeded(step), self.autocast():
+            result = method.generator_pass(x, M_x, y, self.schedule.progress(step), step, M_y)
+        terms = self._finite(result.terms)
+        self._descend(method.generator_loss(result), "B", "F")
+
+        method.discriminators.requires_grad_(True)
+        with self.autocast():
+            loss = method.discriminator_loss(x, y, result)
+        if loss is not None:
+            terms |= self._finite({"discriminator": loss})
+            self._descend(loss, "D")
+        return terms

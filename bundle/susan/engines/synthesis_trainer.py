@@ -1,0 +1,73 @@
+"""Learn one contrast from another, by the mean squared error over aligned pairs."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from susan.engines.averaging import follow
+from susan.engines.pair_batches import PairBatches
+from susan.engines.trainer import ResumableTrainer
+from susan.engines.validation import Choice
+
+
+class Synthesis(nn.Module):
+    """With `averaging`, the decay of a moving average of the weights, that average is the model."""
+
+    def __init__(self, network: nn.Module, averaging: float = 0.0) -> None:
+        super().__init__()
+        self.network, self.averaging = network, averaging
+        self.averaged = copy.deepcopy(network).requires_grad_(False) if averaging else None
+
+    @property
+    def model(self) -> nn.Module:
+        return self.averaged or self.network
+
+    def update_average(self, step: int) -> None:
+        if self.averaged:
+            follow(self.averaged, self.network, self.averaging, step)
+
+
+def mean_squared_error(found: Tensor, target: Tensor) -> Tensor:
+    """Over the voxels whose target is not NaN."""
+    known = target.isfinite()
+    return ((found.float() - target.nan_to_num()) * known).square().sum() / known.sum().clamp(min=1)
+
+
+class SynthesisTrainer(ResumableTrainer):
+    """Its one optimiser is named "network"."""
+
+    method: Synthesis
+
+    def learn(self, step: int, batch: dict[str, Tensor]) -> dict[str, float]:
+        image, target = (batch[key].to(self.state.device) for key in ("image", "target"))
+        with self.autocast():
+            loss = mean_squared_error(self.method.network(image), target)
+        terms = self._finite({"squared error": loss})
+        self._descend(loss, "network")
+        return terms
+
+    def save_model(self) -> None:
+        self.run_folder.save_model(self.method.model, None)
+
+
+class PairValidation(Choice):
+    """The error on held-out patches, beside that of the best straight line from one contrast to the other."""
+
+    def __init__(self, dataset: PairBatches, batches: int, times: int) -> None:
+        super().__init__(times)
+        self.dataset, self.batches = dataset, batches
+
+    @torch.no_grad()
+    def measure(self, trainer: SynthesisTrainer) -> dict[str, float]:
+        network, values = trainer.method.eval().model, []
+        for batch in (self.dataset[index] for index in range(self.batches)):
+            image, target = batch["image"], batch["target"]
+            found = network(image.to(trainer.state.device)).cpu()
+            for axis in (1, 2, 3):
+                image = image.narrow(axis, (image.shape[axis] - target.shape[axis]) // 2, target.shape[axis])
+            values.append(torch.stack([image, found, target])[:, target.isfinite()])
+        given, found, true = torch.cat(values, 1).double().numpy()
+        line = np.polynomial.Polynomial.fit(given, true, 1)(given)
+        return {"loss": float(np.mean((found - true) ** 2)), "loss of a line": float(np.mean((line - true) ** 2))}

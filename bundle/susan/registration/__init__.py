@@ -1,0 +1,1 @@
+"""Align scans with elastix, and resample them."""

@@ -1,0 +1,56 @@
+"""Take a volume onto another grid."""
+
+import numpy as np
+from nibabel.affines import from_matvec
+from scipy import ndimage
+
+from susan.io.geometry import Grid
+from susan.io.volume import Volume
+
+
+def respaced(grid: Grid, spacing: np.ndarray) -> Grid:
+    """The same axes and centre, and about the same field of view."""
+    step, old = spacing / grid.spacing, np.array(grid.shape)
+    shape = np.maximum(np.rint(old / step + 1e-3), 1).astype(int)
+    return Grid(tuple(shape.tolist()), grid.affine @ from_matvec(np.diag(step), (old - 1 - step * (shape - 1)) / 2))
+
+
+def coarsened(volume: Volume, millimetres: float) -> Volume:
+    """Averaged to voxels of that size, along the axes where they are finer."""
+    grid, array = respaced(volume.grid, volume.grid.spacing.clip(min=millimetres)), volume.array
+    for axis, (at, step) in enumerate(_positions(volume.grid, grid)):
+        weights = (1 - np.abs(np.arange(volume.grid.shape[axis]) - at[:, None]) / step).clip(min=0)
+        array = _along(array, weights / weights.sum(1, keepdims=True), axis)
+    return Volume(array, grid)
+
+
+def refined(volume: Volume, spacing: np.ndarray) -> Volume:
+    """By cubic B-spline, along the volume's own axes. It equals `resampled`, and is far quicker."""
+    grid, array = respaced(volume.grid, spacing), volume.array
+    for axis, (at, step) in enumerate(_positions(volume.grid, grid)):
+        size = volume.grid.shape[axis]
+        if abs(step - 1) * size > 1e-3:
+            weights = [ndimage.map_coordinates(unit, [at], order=3, mode="mirror") for unit in np.eye(size)]
+            array = _along(array, np.where(np.abs(weights) < 1e-7, 0, weights).T, axis)
+    return Volume(array, grid)
+
+
+def resampled(volume: Volume, grid: Grid, to_volume: np.ndarray | None = None, is_linear: bool = False) -> np.ndarray:
+    """By cubic B-spline, and NaN outside the volume. `to_volume` takes world points of `grid` to the volume's."""
+    import SimpleITK as sitk
+
+    matrix = np.linalg.inv(volume.grid.affine) @ (np.eye(4) if to_volume is None else to_volume) @ grid.affine
+    image = sitk.GetImageFromArray(np.asarray(volume.array.T, np.float32))
+    transform = sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
+    interpolator = sitk.sitkLinear if is_linear else sitk.sitkBSpline
+    found = sitk.Resample(image, list(map(int, grid.shape)), transform, interpolator, defaultPixelValue=np.nan)
+    return sitk.GetArrayFromImage(found).T
+
+
+def _positions(old: Grid, new: Grid) -> list[tuple[np.ndarray, float]]:
+    matrix = np.linalg.inv(old.affine) @ new.affine
+    return [(matrix[i, 3] + matrix[i, i] * np.arange(size), matrix[i, i]) for i, size in enumerate(new.shape)]
+
+
+def _along(array: np.ndarray, weights: np.ndarray, axis: int) -> np.ndarray:
+    return np.moveaxis(np.tensordot(weights.astype(np.float32), array, (1, axis)), 0, axis)

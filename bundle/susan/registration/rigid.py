@@ -1,0 +1,134 @@
+"""Rigid registration of two scans of one body part, in any two contrasts."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from susan.io.geometry import Grid
+from susan.io.volume import Volume
+from susan.registration.intensity import TISSUE, evened
+from susan.registration.resample import coarsened, resampled, respaced
+
+WORKING_MM = (2.0, 0.9)  # of the pass on intensities, and of the pass on detail
+DETAIL_MM = 2.0
+CHECK_MM, CHECK_SHIFT, CHECK_BLOCK = 1.3, 2, 12  # the voxel of the check; its shifts and blocks in those voxels
+LEAST_BLOCKS = 8
+LEAST_AGREEMENT = 0.25  # docs/results.md has the values of true and false pairs
+LEAST_SHARED = 0.25
+COARSE_PASS = {"NumberOfResolutions": 3, "NumberOfSpatialSamples": 2500}
+DETAIL_PASS = {"NumberOfResolutions": 1, "NumberOfSpatialSamples": 20000}
+PARAMETERS = {
+    "Registration": "MultiResolutionRegistration",
+    "Transform": "EulerTransform",
+    "Metric": "AdvancedMattesMutualInformation",
+    "MaximumNumberOfIterations": 200,
+    "RequiredRatioOfValidSamples": 0.05,
+    "AutomaticTransformInitialization": "false",
+    "ComputeZYX": "true",
+    "FinalBSplineInterpolationOrder": 0,
+    "WriteResultImage": "false",
+}
+
+
+class Alignment(NamedTuple):
+    to_moving: np.ndarray  # from world points of the fixed scan
+    agreement: float  # the share of blocks that match better as they are than when shifted
+    shared: float  # of the tissue in the scan that has less
+
+    @property
+    def fault(self) -> str:
+        if self.shared < LEAST_SHARED:
+            return f"did not align: the scans share only {self.shared:.0%} of their tissue"
+        if self.agreement < LEAST_AGREEMENT:
+            return (
+                f"only {self.agreement:.0%} of the anatomy matches once aligned: "
+                "it is not the same knee or organ, or it bent or moved too far between the scans"
+            )
+        return ""
+
+
+def align(moving: Volume, fixed: Volume) -> Alignment:
+    """Starts from the headers and, where that fails, as for another day's scan, from the tissue's centres."""
+    moving, fixed = (evened(coarsened(volume, WORKING_MM[1])) for volume in (moving, fixed))
+    coarse, detail = [coarsened(one, WORKING_MM[0]) for one in (moving, fixed)], [_detail(moving), _detail(fixed)]
+    found = []
+    for start in (np.eye(4), from_matvec(np.eye(3), _centre(moving) - _centre(fixed))):
+        found.append(_judged(moving, fixed, _elastix(detail, _elastix(coarse, start, **COARSE_PASS), **DETAIL_PASS)))
+        if not found[-1].fault:
+            break
+    return max(found, key=lambda one: (not one.fault, one.agreement))
+
+
+def _centre(volume: Volume) -> np.ndarray:
+    return apply_affine(volume.grid.affine, ndimage.center_of_mass(volume.array > TISSUE))
+
+
+def _detail(volume: Volume) -> Volume:
+    """Edges and thin layers alone. Broad intensities pull two contrasts a millimetre apart."""
+    detail = volume.array - ndimage.gaussian_filter(volume.array, DETAIL_MM / volume.grid.spacing)
+    return Volume(np.tanh(detail / detail[volume.array > TISSUE].std() / 2), volume.grid)
+
+
+def _elastix(scans: list[Volume], start: np.ndarray, **settings: int) -> np.ndarray:
+    moving, fixed = scans
+    with warnings.catch_warnings(action="ignore"):  # its wrappers crash where warnings are errors
+        import itk
+
+        parameters = itk.ParameterObject.New()
+    chosen = {key: (str(value),) for key, value in (PARAMETERS | settings).items()}
+    parameters.AddParameterMap(dict(parameters.GetDefaultParameterMap("rigid")) | chosen)
+
+    def image(array: np.ndarray, affine: np.ndarray) -> Any:
+        made, grid = itk.image_from_array(np.ascontiguousarray(array.T.clip(max=3))), Grid(array.shape, affine)
+        made.SetSpacing(grid.spacing.tolist())
+        made.SetOrigin(affine[:3, 3].tolist())
+        made.SetDirection(itk.matrix_from_array(np.ascontiguousarray(grid.directions)))
+        return made
+
+    images = image(fixed.array, fixed.grid.affine), image(moving.array, np.linalg.inv(start) @ moving.grid.affine)
+    method = itk.ElastixRegistrationMethod[type(images[0]), type(images[0])].New(*images)
+    method.SetParameterObject(parameters)
+    method.SetLogToConsole(False)
+    try:
+        method.Update()
+    except RuntimeError:  # the scans drifted apart
+        return start
+    result = method.GetTransformParameterObject().GetParameterMap(0)
+    values, centre = (np.array(result[key], float) for key in ("TransformParameters", "CenterOfRotationPoint"))
+    turn = Rotation.from_euler("xyz", values[:3]).as_matrix()
+    return start @ from_matvec(turn, centre + values[3:] - turn @ centre)
+
+
+def _judged(moving: Volume, fixed: Volume, to_moving: np.ndarray) -> Alignment:
+    """Any two knees look alike as a whole. Only in the same one does the detail lie in the same place throughout."""
+    grid = respaced(fixed.grid, np.full(3, CHECK_MM))
+    ours, theirs = resampled(fixed, grid, is_linear=True), resampled(moving, grid, to_moving, is_linear=True)
+    least_mm3 = min((one.array > TISSUE).sum() * one.grid.spacing.prod() for one in (moving, fixed))
+    both = np.isfinite(ours + theirs)
+    tissue = both & ((ours > TISSUE) | (theirs > TISSUE))
+    shared = min(1.0, float(tissue.sum() * CHECK_MM**3 / least_mm3))
+    filled = (_block_means(both) > 0.9) & (_block_means(tissue) > 0.6)
+    if filled.sum() < LEAST_BLOCKS:
+        return Alignment(to_moving, 0.0, shared)
+    ours, theirs = _edges(ours), _edges(theirs)
+    shifted = [np.roll(theirs, step, axis) for axis in (1, 2, 3) for step in (-CHECK_SHIFT, CHECK_SHIFT)]
+    # Squared cosines between the slopes, less what chance would give, so that either contrast may be the brighter.
+    matches = [(ours * one).sum(0) ** 2 - (ours**2).sum(0) * (one**2).sum(0) / 3 for one in (theirs, *shifted)]
+    scores = np.stack([_block_means(match)[filled] for match in matches])
+    telling = scores.max(0) >= np.median(scores.max(0))
+    return Alignment(to_moving, float((scores.argmax(0) == 0)[telling].mean()), shared)
+
+
+def _edges(array: np.ndarray) -> np.ndarray:
+    slopes = np.nan_to_num(np.stack(np.gradient(array)))
+    lengths = (slopes**2).sum(0)
+    return slopes / np.sqrt(lengths + lengths[array > TISSUE].mean() + 1e-12)
+
+
+def _block_means(array: np.ndarray) -> np.ndarray:
+    half = CHECK_BLOCK // 2
+    return ndimage.uniform_filter(array.astype(np.float32), CHECK_BLOCK)[half::half, half::half, half::half]
