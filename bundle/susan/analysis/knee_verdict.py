@@ -24,6 +24,7 @@ MIN_ON_BONE = 0.85
 MIN_COVERED = 0.45
 MIN_JOINT_SIGNAL = 0.2
 MAX_BESIDE = 0.2
+MIN_SUPPORT = 0.0
 ON_BONE_MM = 5.0
 NEAR_MM = 3.5
 VOID_MM = 9.0  # a dark cube this wide does not fit between two bones
@@ -85,6 +86,14 @@ def knee_doubts(signs: Signs) -> list[str]:
         elif signs.on_bone[index] < MIN_ON_BONE:
             doubts.append(f"{1 - signs.on_bone[index]:.0%} of the {name} does not lie on its bone")
     return doubts
+
+
+def fit_doubts(support: list[float]) -> list[str]:
+    """For a mask that is the shape model itself, and so always looks like a knee."""
+    if lost := [NAMES[2 * index] for index, value in enumerate(support) if value < MIN_SUPPORT]:
+        causes = "check the body part, the scan's quality, and the header's orientation and voxel size"
+        return [f"the fit failed: the image shows no outline where the model lays the {' and '.join(lost)}; {causes}"]
+    return []
 
 
 def _share_near(points: np.ndarray, others: np.ndarray, millimetres: float) -> float:

@@ -37,7 +37,7 @@ class LeastSquaresGanLoss:
 class SegmentationLoss(nn.Module):
     """Cross entropy, plus `dice` times one minus the batch's mean soft Dice over the labels. Masks are one-hot.
 
-    A background pixel's 1 may be a weight instead. A pixel with no class at all is not known, and costs nothing.
+    A pixel's 1 may be a weight instead. A pixel with no class at all is not known, and costs nothing.
     """
 
     def __init__(self, dice: float = 0.0) -> None:
@@ -48,8 +48,8 @@ class SegmentationLoss(nn.Module):
         log_probability = logits.float().contiguous().log_softmax(1)
         loss = -(log_probability * mask).sum(1).mean()
         if self.dice:
-            probability, pixels = log_probability.exp() * mask.sum(1, keepdim=True), (0, 2, 3)
-            dice = (2 * (probability * mask).sum(pixels) + 1) / ((probability + mask).sum(pixels) + 1)
+            probability, weight, pixels = log_probability.exp(), mask.sum(1, keepdim=True), (0, 2, 3)
+            dice = (2 * (probability * mask).sum(pixels) + 1) / ((probability * weight + mask).sum(pixels) + 1)
             loss = loss + self.dice * (1 - dice[1:].mean())
         return loss
 

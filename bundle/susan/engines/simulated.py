@@ -14,7 +14,7 @@ from susan.transforms.simulation.contrasts import FLUID_CONTRAST
 from susan.transforms.simulation.tissues import Tissue
 
 EMPTY_CHANCE = 0.3
-DEFECT_WEIGHT = 4.0  # painting over a hole in cartilage costs so many times what other errors do
+DEFECT_WEIGHT = 3.0  # painting over a hole in cartilage costs so many times what other errors do
 
 
 class SimulatedKnees:
@@ -74,12 +74,8 @@ class SimulatedBatches(torch.utils.data.Dataset):
         numbers = step // self.knee_steps + random.integers(self.knees.pool, size=count)
         patches = [self.scanner(self.knees[number] | {"size": size}) for number in numbers.tolist()]
         image = torch.stack([patch["image"] for patch in patches])
-        label = torch.from_numpy(np.stack([patch["label"][self.slices // 2] for patch in patches]))
-        one_hot = label[:, None] == torch.arange(self.classes, dtype=torch.uint8)[:, None, None]
-        defects = torch.from_numpy(np.stack([patch["defects"][self.slices // 2] for patch in patches]))
-        visible = torch.tensor([_visibility(patch["levels"]) for patch in patches])
-        weight = 1 + (DEFECT_WEIGHT - 1) * visible[:, None, None] * defects
-        batch = {"image": image, "label": one_hot * weight[:, None], "target": image[:0]}
+        label = torch.stack([self._label(patch) for patch in patches])
+        batch = {"image": image, "label": label, "target": image[:0]}
         if self.target:
             picks = random.choice(len(self.target), count, p=self._chances)
             patches = [self.transform(self.target[pick].sample(self.slices)) for pick in picks]
@@ -87,8 +83,11 @@ class SimulatedBatches(torch.utils.data.Dataset):
             batch["target_label"] = (torch.stack([patch["label"] for patch in patches]) > 0.5).float()
         return batch
 
-
-def _visibility(levels: np.ndarray) -> float:
-    """Of defects, from 0 to 1. To insist on those that do not show would teach a network to leave out cartilage."""
-    ratio = abs(np.log(levels[Tissue.DEFECT] / levels[Tissue.CARTILAGE])) / np.log(FLUID_CONTRAST)
-    return float(np.clip(ratio - 0.5, 0, 1))
+    def _label(self, patch: dict[str, Any]) -> torch.Tensor:
+        """One-hot. Defects are the last class, as a network does not learn to see them as a part of the background."""
+        label, defects = (torch.from_numpy(patch[key][self.slices // 2]) for key in ("label", "defects"))
+        one_hot = ((label == torch.arange(self.classes, dtype=torch.uint8)[:, None, None]) & ~defects).float()
+        contrast = abs(np.log(patch["levels"][Tissue.DEFECT] / patch["levels"][Tissue.CARTILAGE]))
+        # To insist on defects that do not show would teach a network to leave out cartilage.
+        one_hot[-1] = defects * DEFECT_WEIGHT * float(np.clip(contrast / np.log(FLUID_CONTRAST) - 0.5, 0, 1))
+        return one_hot

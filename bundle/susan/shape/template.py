@@ -5,15 +5,18 @@ from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 FEMUR, FEMORAL_CARTILAGE, TIBIA, TIBIAL_CARTILAGE, PATELLA, PATELLAR_CARTILAGE, MENISCUS = range(1, 8)
+CARTILAGE_DEFECT = 8  # a class of the knee network, and in no mask
 NAMES = ("femur", "femoral cartilage", "tibia", "tibial cartilage", "patella", "patellar cartilage", "meniscus")
 BONES = (FEMUR, TIBIA, PATELLA)  # each one's cartilage is the next label
 CORNER = np.array([-58, -48, -66])  # of the grid, whose voxels are 1 mm. Beyond its ends the shafts run straight on
 SHAPE = (117, 129, 145)
 NODE_MM = 2.0  # between the surface points that carry cartilage thickness
 KNOT_MM = 9.0  # between the centres of a warp's Gaussians, and their width
+BAND_MM = (-4, 8)  # around a bone's surface, within which values at its nodes are needed
 LEVER_MM = 40.0  # scales a warp's linear terms to about the size of the others
 
 
@@ -55,6 +58,21 @@ class Bone:
     @cached_property
     def knots(self) -> np.ndarray:
         return thinned(self.nodes, KNOT_MM * 1.25)
+
+    def spread(self, at_nodes: np.ndarray) -> np.ndarray:
+        """Values at the nodes, carried along the normals onto the grid. Zero far from the surface."""
+        band, nodes, weights = self._nearest_nodes
+        volume = np.zeros(SHAPE, np.float32)
+        volume[band] = (at_nodes[nodes] * weights).sum(1)
+        return volume
+
+    @cached_property
+    def _nearest_nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        band = (self.field > BAND_MM[0]) & (self.field < BAND_MM[1])
+        voxels = np.argwhere(band) + CORNER
+        distances, nodes = KDTree(self.nodes).query(voxels - self.field[band][:, None] * self.normal(voxels), 4)
+        weights = np.exp(-(distances - distances[:, :1]))
+        return band, nodes, weights / weights.sum(1, keepdims=True)
 
     def features(self, points: np.ndarray) -> np.ndarray:
         """A constant, three linear terms, and a Gaussian for each knot."""

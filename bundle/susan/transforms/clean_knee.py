@@ -75,6 +75,6 @@ def _weighted(probabilities: torch.Tensor, fit: Fit, grid: Grid) -> torch.Tensor
         weights = (fine.clamp(0, 30) / -EDGE_MM).exp()
         part[[0, 1, 3, 5]] += 1e-4  # so that a bone or the background can win where nothing else is allowed
         part[:MENISCUS] *= weights
-        part[MENISCUS] *= weights[0]
+        part[MENISCUS:] *= weights[0]
         part /= part.sum(0)
     return weighted

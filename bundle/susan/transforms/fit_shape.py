@@ -1,1 +1,30 @@
-class FitShaped: ...
+"""Segment a knee with the shape model, and judge the fit."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from monai.transforms import Transform
+
+from susan.analysis.knee_prior import fit_mask
+from susan.analysis.knee_verdict import NO_KNEE, fit_doubts, knee_doubts, knee_signs
+from susan.io.volume import Volume
+from susan.shape.model import load_shape_model
+from susan.shape.profiles import load_profiles
+from susan.shape.segment import segment_knee
+from susan.transforms.load_scan import as_tensor
+
+
+class FitShaped(Transform):
+    """Adds "pred", a mask on the grid of "scan", and "doubts"."""
+
+    def __init__(self, shape_model: Path | str, profiles: Path | str) -> None:
+        self.shape_model, self.profiles = Path(shape_model), Path(profiles)
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        given, model = data["scan"], load_shape_model(self.shape_model)
+        scan = Volume(np.ascontiguousarray(given.in_slice_order()), given.grid.reordered(given.grid.slice_order()))
+        mask, support = segment_knee(model, load_profiles(self.profiles), scan)
+        fit = fit_mask(model, mask)
+        doubts = fit_doubts(support) or (knee_doubts(knee_signs(fit, mask, scan.array, False)) if fit else [NO_KNEE])
+        return data | {"pred": as_tensor(mask.on(given.grid), given.grid), "doubts": doubts}

@@ -29,6 +29,8 @@ FLEXION_DEGREES = (-12, 22)  # beyond the slight bend of the mean knee
 class RandKneed(Randomizable, Transform):
     """Adds "tissue": a left or right knee from the shape model in a leg, to be sliced in "plane".
 
+    Where "knee" holds a person's registered bones and cartilage, those are drawn instead.
+
     Args:
         defects_mm: Widths of the full-thickness cartilage defects to cut. By default, a random few.
     """
@@ -38,7 +40,7 @@ class RandKneed(Randomizable, Transform):
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         random = np.random.default_rng(self.R.randint(2**31 - 1))
-        knee, shape = self.model.sample(random), SHAPES[data["plane"]]
+        knee, shape = data.get("knee") or self.model.sample(random), SHAPES[data["plane"]]
         axes = VIEWS[PLANES.index(data["plane"])].T * SPACING
         grid = Grid(shape, from_matvec(axes, CENTRE - axes @ (np.array(shape) - 1) / 2))
         turn = euler2mat(*np.radians(random.normal(0, TILT_DEGREES))[::-1]) * (random.choice([-1, 1]), 1, 1)

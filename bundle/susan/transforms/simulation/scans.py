@@ -10,6 +10,7 @@ from monai.transforms import Compose
 from susan.io.atomic import write_bytes
 from susan.io.nifti import encode_nifti
 from susan.io.volume import Volume
+from susan.shape.model import Knee
 from susan.shape.template import TIBIAL_CARTILAGE
 from susan.transforms.simulation.rand_artefacts import RandArtefactsd
 from susan.transforms.simulation.rand_knee import RandKneed
@@ -31,8 +32,12 @@ class Protocol:
     sequence: int | None = None
 
 
-def draw_knee(shape_model: Path, seed: int, plane: str, defects_mm: list[float] | None = None) -> TissueMap:
-    return RandKneed(shape_model, defects_mm).set_random_state(seed)({"plane": plane})["tissue"]  # type: ignore[operator]
+def draw_knee(
+    shape_model: Path, seed: int, plane: str, defects_mm: list[float] | None = None, knee: Knee | None = None
+) -> TissueMap:
+    drawer = RandKneed(shape_model, defects_mm)
+    drawer.set_random_state(seed)
+    return drawer({"plane": plane, "knee": knee})["tissue"]
 
 
 def scan_knee(tissue: TissueMap, protocol: Protocol, seed: int) -> tuple[Volume, np.ndarray]:

@@ -8,7 +8,6 @@ import torch
 from nibabel.affines import apply_affine, from_matvec
 from nibabel.eulerangles import euler2mat
 from scipy import ndimage
-from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn import functional
 
@@ -18,7 +17,6 @@ from susan.transforms.simulation.canvas import SPARSE, Canvas
 
 HINGES = ((0, 0, 0), (0, 5, 24), (0, 17, 27))  # the points about which each bone turns as the knee bends
 FLEXION_SHARES = (0, 1, 0.6)
-BAND_MM = (-3, 7)  # around a bone's surface, within which cartilage thickness is needed
 
 
 @dataclass(eq=False)
@@ -46,7 +44,7 @@ class Skeleton:
         self.bones = []
         for index, bone in enumerate(model.bones):
             points = on_lattice(bone.warped(apply_affine(self._straighten[index], frame), knee.warps[index]))
-            layers = [bone.field, _spread(bone, knee.thickness[index]), *([_menisci(model)] if index == 1 else [])]
+            layers = [bone.field, bone.spread(knee.thickness[index]), *([_menisci(model)] if index == 1 else [])]
             distance, thickness, *menisci = _sampled(np.stack(layers), canvas.fine(points))
             # Beside the template's grid, its distances stop growing.
             beside = sum(
@@ -90,19 +88,3 @@ def _dipolar(bone: Bone) -> np.ndarray:
 def _menisci(model: ShapeModel) -> np.ndarray:
     """Taller than the mean, so that they fill the space between any two cartilages."""
     return ndimage.minimum_filter1d(model.menisci, 3, axis=2, origin=0)
-
-
-@cache
-def _nearest_nodes(bone: Bone) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    band = (bone.field > BAND_MM[0]) & (bone.field < BAND_MM[1])
-    voxels = np.argwhere(band) + CORNER
-    distances, nodes = KDTree(bone.nodes).query(voxels - bone.field[band][:, None] * bone.normal(voxels), 4)
-    weights = np.exp(-(distances - distances[:, :1]))
-    return band, nodes, weights / weights.sum(1, keepdims=True)
-
-
-def _spread(bone: Bone, at_nodes: np.ndarray) -> np.ndarray:
-    band, nodes, weights = _nearest_nodes(bone)
-    volume = np.zeros(SHAPE, np.float32)
-    volume[band] = (at_nodes[nodes] * weights).sum(1)
-    return volume

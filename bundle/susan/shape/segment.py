@@ -1,0 +1,79 @@
+"""Segment a knee with the shape model alone."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+from susan.io.geometry import Grid
+from susan.io.volume import Volume
+from susan.shape.active import ActiveBone, Stage
+from susan.shape.model import ShapeModel
+from susan.shape.profiles import Profiles, prepared
+from susan.shape.register import pose_scale
+from susan.shape.search import joint_candidates
+from susan.shape.template import BONES, CORNER, SHAPE
+
+CANDIDATES, FINALISTS = 3, 3
+ROUGH = [Stage(12, 10, 5, 3)] * 3 + [Stage(12, 7, 5, 0.3)] * 3 + [Stage(12, 5, 5, 0.05)] * 2
+CLOSER = [Stage(5, 8, 5, 0.02)] * 3 + [Stage(5, 6, 4, 0.008)] * 3 + [Stage(5, 4, 4, 0.004)] * 2
+FINE = [Stage(2, 4, 3, 0.002)] * 3
+RELAXING_MM = ((3, 4), (2, 3), (1.5, 2.2))  # reach and smoothing
+LATTICE_MM = 4.0  # warps are worked out this far apart
+THINNEST_MM = 0.4
+MIRRORS = (np.eye(4), np.diag([-1.0, 1, 1, 1]))
+
+
+class Segmentation(NamedTuple):
+    mask: Volume
+    support: list[float]  # of femur and tibia; see ActiveBone
+
+
+def segment_knee(model: ShapeModel, forms: Profiles, scan: Volume) -> Segmentation:
+    """Tries a few places, as a left and a right knee with dark and bright marrow, and goes on with the best."""
+    image = prepared(scan)
+    knees = [
+        [
+            ActiveBone(model, index, marrow, mirror @ pose, np.zeros(len(model.modes)))
+            for index, pose in enumerate(poses)
+        ]
+        for poses, mirror, marrow in product(joint_candidates(model, image, CANDIDATES), MIRRORS, (0, 1))
+    ]
+    for stages, kept in ((ROUGH, FINALISTS), (CLOSER, 1), (FINE, 1)):
+        for knee, stage, index in product(knees, stages, (0, 1)):
+            knee[index].step(image, forms, stage)
+        knees = sorted(knees, key=lambda knee: -sum(bone.support for bone in knee))[:kept]
+    for bone, (reach, smoothing) in product(knees[0], RELAXING_MM):
+        bone.relax(image, forms, reach, smoothing)
+    mask = _drawn(knees[0], [bone.cartilage_mm(image, forms) for bone in knees[0]], scan.grid)
+    return Segmentation(Volume(mask, scan.grid), [bone.support for bone in knees[0]])
+
+
+def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) -> np.ndarray:
+    """Where two cartilages overlap they meet half way."""
+    shape = np.array(grid.shape)
+    counts = np.minimum(np.ceil(shape * grid.spacing / LATTICE_MM), shape).clip(2, 64).astype(int)
+    steps = (shape - 1) / (counts - 1)
+    world = apply_affine(grid.affine, np.indices(counts).reshape(3, -1).T * steps)
+    blend = [(1 - np.abs(np.arange(n)[:, None] / step - np.arange(k))).clip(min=0).astype(np.float32)
+             for n, step, k in zip(shape, steps, counts, strict=True)]  # fmt: skip
+    mask, depth = np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, np.float16)
+    for label, one, cartilage in zip(BONES, bones, cartilages, strict=False):
+        onto, scale = one.bone.warped(apply_affine(one.pose, world), one.warp), pose_scale(one.pose)
+        beside = np.abs(onto - onto.clip(CORNER, CORNER + SHAPE))[:, :2].sum(1)
+        coarse = np.vstack([(onto - CORNER).T, one.bone.distance(onto) + beside]).reshape(4, *counts).astype(np.float32)
+        inner, thickness = one.bone.field / scale - one.bone.spread(one.offsets), one.bone.spread(cartilage)
+        for index, row in enumerate(blend[0]):
+            *where, distance = blend[1] @ np.tensordot(row, coarse, (0, 1)) @ blend[2].T
+            near = distance < 10
+            where = [axis[near] for axis in where]
+            bone, thick = (
+                ndimage.map_coordinates(field, where, order=1, mode="nearest") for field in (inner, thickness)
+            )
+            score = np.where(bone < 0, bone - 100, np.where(thick > THINNEST_MM, bone - thick, 1))
+            wins = score < depth[index][near]
+            near[near] = wins
+            mask[index][near], depth[index][near] = label + (bone[wins] >= 0), score[wins]
+    return mask
