@@ -9,6 +9,7 @@ from tqdm import trange
 from susan.engines.model import shipped
 from susan.io.volume import Volume
 from susan.shape import profiles
+from susan.shape.active import LEAST_USUAL_MM
 from susan.shape.build import bone_surfaces
 from susan.shape.fit import fit_shape
 from susan.shape.model import ShapeModel, load_shape_model
@@ -22,6 +23,7 @@ SCANS = (3, 2)  # of each knee, by marrow
 SAMPLES = 400  # of each kind, from a bone in a scan
 REACH_MM, FALSE_PER_TRUE = 8.0, 2
 SLIP_MM = 0.3  # a fitted surface is about this far off
+FACTOR_ERROR = 0.15
 RAY_MM = np.arange(-3.9, 9, 0.2)
 
 
@@ -63,8 +65,12 @@ def main() -> None:
                     examples["bone", marrow, covered].append(
                         (np.vstack(features[np.arange(len(some))[:, None], picks]), answers)
                     )
-                features = profiles.cartilage_features(image, points + slips[:, None] * normals, normals, usual_mm)
-                some = random.choice(np.flatnonzero(seen & (usual_mm > 0.05)), SAMPLES)
+                thick = usual_mm > profiles.THICK_MM
+                factor = np.median(true_mm[thick] / usual_mm[thick]) * np.exp(random.normal(0, FACTOR_ERROR))
+                features = profiles.cartilage_features(
+                    image, points + slips[:, None] * normals, normals, usual_mm, factor
+                )
+                some = random.choice(np.flatnonzero(seen & (usual_mm > LEAST_USUAL_MM)), SAMPLES)
                 answers = np.where(true_mm > 0.3, true_mm - slips, 0)[some, None] > profiles.DEPTHS_MM
                 examples["cartilage", marrow, index].append((features[some], answers))
     forms = {key: profiles.learn_forms(*map(np.vstack, zip(*rows, strict=True))) for key, rows in examples.items()}

@@ -19,6 +19,7 @@ MAX_DEVIATIONS = 3.5  # of a mode
 MAX_OFFSET_MM = 3.0  # of the surface from the model's
 CLIP = 4.0  # log odds: no single profile outvotes its neighbours
 CARTILAGE_SMOOTHING_MM = 1.6
+CARTILAGE_ROUNDS, CARTILAGE_FACTORS = 3, (0.6, 1.5)
 LEAST_USUAL_MM = 0.05  # where the mean knee has less cartilage, none is looked for
 
 
@@ -80,8 +81,14 @@ class ActiveBone:
         self.offsets = offsets.clip(-MAX_OFFSET_MM, MAX_OFFSET_MM)
 
     def cartilage_mm(self, image: Volume, forms: profiles.Profiles) -> np.ndarray:
-        """At each node."""
-        features = profiles.cartilage_features(image, *self.surface(), self.usual_mm)
+        """At each node. What is expected is scaled to this knee, by turns, as people's cartilage differs as a whole."""
+        surface, thick, factor = self.surface(), self.usual_mm > profiles.THICK_MM, 1 / pose_scale(self.pose)
+        for _ in range(CARTILAGE_ROUNDS):
+            found = self._thickness(profiles.cartilage_features(image, *surface, self.usual_mm, factor), forms)
+            factor = float(np.clip(np.median(found[thick] / self.usual_mm[thick]), *CARTILAGE_FACTORS))
+        return found
+
+    def _thickness(self, features: np.ndarray, forms: profiles.Profiles) -> np.ndarray:
         odds = np.stack([profiles.log_odds(features, form) for form in forms.cartilage[self.marrow, self.index]], 1)
         pooled = _pooling(self.model, self.index, 1, CARTILAGE_SMOOTHING_MM) @ odds.clip(-CLIP, CLIP)
         return special.expit(3 * pooled).sum(1) * profiles.STEP_MM * (self.usual_mm > LEAST_USUAL_MM)

@@ -19,7 +19,7 @@ STEP_MM = 0.5
 BONE_WINDOW_MM = np.arange(-6, 4.1, STEP_MM)
 CARTILAGE_WINDOW_MM = np.arange(-3, 7.1, STEP_MM)
 DEPTHS_MM = np.arange(0.25, 4.5, STEP_MM)  # at which cartilage is looked for
-COVERED_MM = 0.6  # of cartilage in the mean knee
+COVERED_MM, THICK_MM = 0.6, 1.5  # of cartilage in the mean knee
 FLAT = 0.04  # of the tissue's signal; a profile that varies less is not magnified
 RIDGE, NEWTON_STEPS = 2e-4, 6
 
@@ -74,14 +74,19 @@ def bone_features(image: Volume, points: np.ndarray, normals: np.ndarray, reach_
     return np.concatenate([shape, roughness, *others, np.ones_like(mean)], -1, dtype=np.float32)
 
 
-def cartilage_features(image: Volume, points: np.ndarray, normals: np.ndarray, usual_mm: np.ndarray) -> np.ndarray:
-    """(point, feature) on one bone. Intensities count from those of this scan's cartilage, so that fluid stands out."""
-    values, thick = rays(image, points, normals, CARTILAGE_WINDOW_MM), (usual_mm > 1.5) & in_view(image, points)
+def cartilage_features(
+    image: Volume, points: np.ndarray, normals: np.ndarray, usual_mm: np.ndarray, factor: float
+) -> np.ndarray:
+    """(point, feature) on one bone. Intensities count from those of this scan's cartilage, so that fluid stands out.
+
+    `usual_mm` is the mean knee's thickness, and `factor` what this knee's is thought to be of that.
+    """
+    values, thick = rays(image, points, normals, CARTILAGE_WINDOW_MM), (usual_mm > THICK_MM) & in_view(image, points)
     typical = values[thick] if thick.any() else values
     level = np.median(typical[:, CARTILAGE_WINDOW_MM == 1])
     shape = np.tanh((values - level) / (2 * np.sqrt(np.mean((typical - level) ** 2)) + FLAT)) * 2
     roughness = np.sqrt(np.abs(shape[:, 2::2] - shape[:, :-2:2]))
-    usual = np.stack([usual_mm / 2, np.tanh(usual_mm / 0.6), np.ones_like(usual_mm)], 1)
+    usual = np.stack([factor * usual_mm / 2, np.tanh(usual_mm / 0.6), np.ones_like(usual_mm)], 1)
     return np.hstack([shape, roughness, _blur(image, normals), usual], dtype=np.float32)
 
 
