@@ -1,4 +1,4 @@
-"""Rebuild models/shape.npz and models/model.pt. The same command again resumes.
+"""Rebuild the files in models/. The same command again resumes.
 
 SUSAN_DATA names a folder with knee-labels/dess and knee-labels/sagittal; see docs/knee-model.md.
 """
@@ -8,6 +8,8 @@ import logging
 import os
 import shutil
 from pathlib import Path
+
+import shape_profiles
 
 import susan
 from susan.engines.model import shipped
@@ -39,6 +41,7 @@ def main() -> None:
         people = gather_people(Path(os.environ["SUSAN_DATA"], "knee-labels"), work / "people")
         print(susan.shape_build(people, work / "shape.npz"))
     write_bytes(shipped("shape.npz"), (work / "shape.npz").read_bytes())
+    shape_profiles.main()
     outcome = Workflow(recipe_configs("knee"), output_dir=work / "run").execute()
     print(outcome)
     if outcome.warnings:

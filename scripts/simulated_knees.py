@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from defects import stay_open
 from degradations import SETTING, TESTING
 from scipy import ndimage
 
@@ -17,12 +18,10 @@ from susan.io.labels import read_labels
 from susan.io.selection import find_cases
 from susan.io.volume import Volume
 from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee, write_scan
-from susan.transforms.simulation.tissues import Tissue
 
 Scans = Iterator[tuple[str, Volume, np.ndarray]]
 LEAST_DICE = (0.85, 0.5, 0.85, 0.5)  # below any of these a mask is bad
 CLEARLY_GOOD = (0.9, 0.6, 0.9, 0.6)
-LEAST_DEFECT_VOXELS = 20  # a smaller one fell between the slices
 
 
 def knee(seed: int, plane: str, defects_mm: list[float] | None = None) -> Any:
@@ -87,17 +86,13 @@ def prepare(folder: Path, study: str) -> None:
 
 
 def scored(folder: Path, output: Path, model: Path | None) -> list[dict[str, Any]]:
-    """A defect stays open where the mask has cartilage in less than half of it."""
     results = []
     for row in susan.segment(folder / "images", output, model=model).rows:
         mask = read_labels(find_cases(output / row.mask)[0]).array
         codes = np.load(folder / "codes" / f"{row.case}.npz")["arr_0"]
-        defects, count = ndimage.label(codes == Tissue.DEFECT, np.ones((3, 3, 3)))
-        sizes = np.bincount(defects.ravel())[1:]
-        filled = np.bincount(defects[np.isin(mask, (2, 4))], minlength=count + 1)[1:] / sizes
         result = {"group": row.case.partition("/")[0], "flagged": row.status != "ok"}
         scores = [dice(mask == label, labels_of(codes) == label) for label in range(1, 5)]
-        results.append(result | {"dice": scores, "open": (filled < 0.5)[sizes >= LEAST_DEFECT_VOXELS]})
+        results.append(result | {"dice": scores, "open": np.array(stay_open(codes, mask), bool)})
     return results
 
 

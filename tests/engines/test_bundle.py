@@ -46,6 +46,8 @@ def test_the_configs_agree_and_name_only_flat_exports():
     assert all(shipped[key] == inference[key] for key in (*SHARED_IDS, "labels", "pixel_mm", "context_mm"))
     assert {key for key in inference if inference[key] != evaluate.get(key)} == {"cases", "job", "inference", "run"}
     assert json.loads((BUNDLE_ROOT / "configs/metadata.json").read_text())["version"] == susan.__version__
+    assert config("synthesis/train")["network_def"] == config("synthesis/inference")["network_def"]
+    assert config("synthesis/metadata")["version"] == susan.__version__
     for path in (BUNDLE_ROOT / "configs").rglob("*.json"):
         for package, name in re.findall(r'"(susan\.[\w.]+)\.(\w+)"', path.read_text()):
             assert package.count(".") == 1 and name in __import__(package, fromlist=["_"]).__all__

@@ -1,9 +1,11 @@
+import itertools
 import math
 
 import pytest
 import torch
 
-from susan.networks import PatchGAN, RNet
+from susan.engines import SlabSynthesiser
+from susan.networks import PatchGAN, PatchMLP, RNet, SlabNet
 
 
 @pytest.mark.parametrize("blocks", ["refined", "pix2pix"])
@@ -27,3 +29,21 @@ def test_the_papers_discriminator_judges_patches_of_70_pixels():
     scores = PatchGAN(1, [8, 8, 8, 8], "batch").eval()(image)
     scores[0, 0, 15, 15].backward()
     assert scores.shape == (1, 1, 30, 30) and image.grad.any(3).sum() == 70
+
+
+@pytest.mark.parametrize("tile", [2, 80])
+def test_the_strided_convolution_equals_the_patch_loop(tile):
+    torch.manual_seed(0)
+    network, volume = PatchMLP(tile=tile), torch.randn(4, 10, 14)
+    found = SlabSynthesiser()(volume[None, None], network)[0, 0]
+    padded = torch.nn.functional.pad(volume[None], (6, 8, 6, 8, 5, 5), mode="replicate")[0]
+    for z, y, x in itertools.product(range(4), range(0, 10, 3), range(0, 14, 3)):
+        block = network(padded[None, z : z + 11, y : y + 15, x : x + 15])[0, 0]
+        assert torch.allclose(found[z, y : y + 3, x : x + 3], block[: 10 - y, : 14 - x], atol=1e-4)
+
+
+@pytest.mark.parametrize("slices", [4, 10, 11])
+def test_slabs_land_on_their_own_slices(slices):
+    network, volume = SlabNet(13, 5, [8, 8]).eval(), torch.randn(1, 1, slices, 9, 14)
+    torch.nn.init.zeros_(network.body.segmentation_head.bias)
+    assert torch.equal(SlabSynthesiser()(volume, network), volume)

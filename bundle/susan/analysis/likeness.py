@@ -11,7 +11,9 @@ from susan.registration.resample import coarsened
 
 PERCENTILES = (10, 30, 50, 70, 90, 99)
 SIGNATURE_MM = 1.5
-MAX_SIGNATURE_OFF = 0.13  # mean difference of the percentiles' logarithms from the nearest scan that was trained on
+# The mean difference of the percentiles' logarithms from the nearest scan that was trained on. Scans in one sequence
+# can differ by nearly this much, so only a very different one is caught.
+MAX_SIGNATURE_OFF = 0.2
 MAX_SPACING_RATIO = 1.6
 
 

@@ -61,9 +61,17 @@ class SlabSynthesiser(Inferer):
         return torch.stack([self._volume(image.as_subclass(torch.Tensor)[0], network)[None] for image in inputs])
 
     def _volume(self, volume: torch.Tensor, network: Any) -> torch.Tensor:
-        middles = torch.arange(0, len(volume), network.outputs) + network.outputs // 2
+        step = max(1, network.outputs - 1)
+        middles = torch.arange(0, len(volume), step) + network.outputs // 2
         results = []
         for group in middles.split(max(1, BATCH_PIXELS // volume[0].numel())):
             stacks = torch.stack([neighbours(volume, index, network.slices) for index in group])
-            results.append(network.whole(stacks.contiguous(memory_format=torch.channels_last)).flatten(0, 1))
-        return torch.cat(results)[: len(volume)]
+            results.append(network.whole(stacks.contiguous(memory_format=torch.channels_last)))
+        slabs = torch.cat(results)
+        if network.outputs > 1:
+            # Neighbours share a slice. Each is tilted to meet the other there, or the seams would show as stripes.
+            seams = (slabs[1:, :1] - slabs[:-1, -1:]) / 2
+            ramp = torch.linspace(0, 1, network.outputs, device=slabs.device).view(-1, 1, 1)
+            slabs[:-1].addcmul_(seams, ramp)
+            slabs[1:].addcmul_(seams, ramp - 1)
+        return slabs[:, :step].flatten(0, 1)[: len(volume)]

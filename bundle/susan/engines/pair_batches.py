@@ -13,6 +13,7 @@ from susan.registration.intensity import SCALE, TISSUE
 BAND = (0.3, 0.36)  # of each pair's tissue, counted along its slices
 CENTRES = 20_000  # of a pair; patches lie around these points of its tissue
 AIR_SHARE = 0.1
+FLAT_WEIGHT = 0.05  # beside the squared change from slice to slice
 
 
 class Part(NamedTuple):
@@ -24,12 +25,12 @@ class Part(NamedTuple):
 
 
 class PairBatches(torch.utils.data.Dataset):
-    """ "image" is what `network` takes, and "target" `size` pixels a side of what it should give, or NaN.
+    """In a batch, "image" is what `network` takes, and "target" `size` pixels a side of its answer, or NaN.
 
     Args:
         held_out: The share of subjects that is kept for validation. With fewer than `least_subjects`, a band of slices
             in every pair is kept instead.
-        augment: Mirror patches, turn and zoom them a little, and vary the scan's scale and contrast.
+        augment: Favour patches with detail; mirror, turn and zoom them a little; vary scale and contrast.
     """
 
     def __init__(
@@ -63,8 +64,11 @@ class PairBatches(torch.utils.data.Dataset):
             if len(subjects) >= self.least_subjects:
                 is_kept[:] = pair.subject in kept
             allowed = is_kept == self.validation
-            if len(centres := np.argwhere(tissue & allowed[:, None, None]) * (1, 4, 4)):
-                parts.append(Part(pair, allowed, random.choice(centres, CENTRES).astype(np.int16)))
+            if (usable := tissue & allowed[:, None, None]).any():
+                change = np.abs(np.diff(pair.voxels[1, :, ::4, ::4].astype(np.float32), axis=0, prepend=np.nan))
+                weights = np.nan_to_num(change[usable]).astype(float) ** 2 * self.augment + FLAT_WEIGHT
+                centres = random.choice(np.argwhere(usable) * (1, 4, 4), CENTRES, p=weights / weights.sum())
+                parts.append(Part(pair, allowed, centres.astype(np.int16)))
         return parts
 
     def __len__(self) -> int:

@@ -25,7 +25,8 @@ UNFINISHED = "the model's training has not finished"
 class RunFolder:
     """`learned` holds the values, known only from the data, that go into the run's inference configs.
 
-    A run with a `shape_model` is a knee model, and keeps a copy of it. `start` is the digest of the weights
+    A run with a `shape_model` is a knee model, and keeps a copy of it and of the profiles beside it.
+    `start` is the digest of the weights
     that the run starts from. `cohort` has the members of a "source" and a "target".
     """
 
@@ -106,6 +107,7 @@ class RunFolder:
         model |= {"knee": bool(self.shape_model), "context_mm": self.settings.get("context_mm")}
         if self.shape_model:
             write_bytes(self.path / "models" / "shape.npz", self.shape_model.read_bytes())
+            write_bytes(self.path / "models" / "profiles.npz", self.shape_model.with_name("profiles.npz").read_bytes())
         for name in self.MODEL_CONFIGS:
             write_json(configs / name, read_json(self.templates / name) | model)
         write_bytes(configs / "translate.json", (self.templates / "translate.json").read_bytes())

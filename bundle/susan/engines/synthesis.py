@@ -106,9 +106,7 @@ class SynthesisJob:
 
     def _report(self, warnings: list[str], examples: list[Example]) -> None:
         agreements = [pair.agreement for pair in self.pairs.aligned]
-        facts = {
-            "Pairs": f"{len(agreements)}, in which {min(agreements):.0%} to {max(agreements):.0%} of the anatomy matches"
-        }
+        facts = {"Pairs": len(agreements), "Anatomy that matches": f"{min(agreements):.0%} to {max(agreements):.0%}"}
         history = self.trainer.history
         write_training_report(
             self.folder.path,

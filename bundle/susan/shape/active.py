@@ -24,7 +24,7 @@ LEAST_USUAL_MM = 0.05  # where the mean knee has less cartilage, none is looked 
 
 
 class Stage(NamedTuple):
-    """Every `stride`th node looks `reach_mm` either way, and pools its evidence with nodes about `smoothing_mm` away."""
+    """Every `stride`th node looks `reach_mm` either way, and pools evidence with nodes about `smoothing_mm` away."""
 
     stride: int
     reach_mm: float

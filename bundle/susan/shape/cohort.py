@@ -46,13 +46,13 @@ def build_shape_model(folder: Path) -> Built:
         faults.append(f"it takes label maps of {LEAST_PEOPLE} or more people; found {len(people)}")
     if faults:
         raise UsageError("\n  ".join(["no shape model can be built:", *faults]))
-    held_out = people[::-HOLD_OUT_EVERY][::-1]
+    held_out = held_out_people(cases)
     used = sorted((case for case in cases if _person(case) not in held_out), key=voxel_mm3.__getitem__)
     models = list(dict.fromkeys(used[:TEMPLATE_KNEES] + used[:: max(1, len(used) // TEMPLATE_KNEES)]))
 
     with tqdm(total=2 * len(models), desc="Template", leave=False, disable=None) as bar:
-        bones, menisci = make_template([_read(case) for case in models], bar.update)
-    found = {case: register(bones, _read(case)) for case in tqdm(cases, "Registering", leave=False, disable=None)}
+        bones, menisci = make_template([read_knee(case) for case in models], bar.update)
+    found = {case: register(bones, read_knee(case)) for case in tqdm(cases, "Registering", leave=False, disable=None)}
     unlike = [case for case in used if found[case].error_mm > MAX_ERROR_MM]
     listed = ", ".join(f"{case.name} ({found[case].error_mm:.1f} mm)" for case in unlike)
     if len(unlike) > MAX_UNLIKE * len(used):
@@ -64,16 +64,20 @@ def build_shape_model(folder: Path) -> Built:
     return Built(model, rows, len({_person(case) for case in used}), held_out, warnings)
 
 
+def held_out_people(cases: list[Case]) -> list[str]:
+    return sorted({_person(case) for case in cases})[::-HOLD_OUT_EVERY][::-1]
+
+
 def _person(case: Case) -> str:
     return case.subject or case.name
 
 
-def _read(case: Case) -> Volume:
+def read_knee(case: Case) -> Volume:
     return read_labels(case, MENISCUS, LESIONS)
 
 
 def _checked(case: Case) -> Volume:
-    labels = _read(case)
+    labels = read_knee(case)
     missing = [f"{name} ({label})" for label, name in enumerate(NAMES[:5], 1) if not np.any(labels.array == label)]
     if missing:
         raise ScanError(f"has no {', '.join(missing)}")

@@ -19,6 +19,7 @@ class Fit:
     model: ShapeModel
     pose: np.ndarray
     knee: Knee
+    weights: np.ndarray  # of the modes
 
     def to_template(self, bone: int, points: np.ndarray) -> np.ndarray:
         return self.model.bones[bone].warped(apply_affine(self.pose, points), self.knee.warps[bone])
@@ -54,4 +55,4 @@ def fit_shape(model: ShapeModel, surfaces: Sequence[np.ndarray], modes: int | No
         at = np.concatenate([np.zeros(6), [np.log(pose_scale(pose))], weights])
         step = robust_step(np.vstack(slopes), np.concatenate(errors), tolerance, prior, at)
         pose, weights = moved(pose, step), weights + step[7:]
-    return Fit(model, pose, model.knee(weights, 1 / pose_scale(pose)))
+    return Fit(model, pose, model.knee(weights, 1 / pose_scale(pose)), weights)

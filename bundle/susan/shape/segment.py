@@ -1,5 +1,6 @@
 """Segment a knee with the shape model alone."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from scipy import ndimage
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
 from susan.shape.active import ActiveBone, Stage
+from susan.shape.fit import Fit
 from susan.shape.model import ShapeModel
 from susan.shape.profiles import Profiles, prepared
 from susan.shape.register import pose_scale
@@ -41,14 +43,26 @@ def segment_knee(model: ShapeModel, forms: Profiles, scan: Volume) -> Segmentati
         ]
         for poses, mirror, marrow in product(joint_candidates(model, image, CANDIDATES), MIRRORS, (0, 1))
     ]
-    for stages, kept in ((ROUGH, FINALISTS), (CLOSER, 1), (FINE, 1)):
+    return _finished(knees, forms, image, scan.grid, ((ROUGH, FINALISTS), (CLOSER, 1), (FINE, 1)))
+
+
+def refine_knee(fit: Fit, forms: Profiles, scan: Volume) -> Segmentation:
+    """The same from a fit that is nearly right."""
+    knees = [[ActiveBone(fit.model, index, marrow, fit.pose, fit.weights) for index in (0, 1)] for marrow in (0, 1)]
+    return _finished(knees, forms, prepared(scan), scan.grid, ((CLOSER[-1:], 1), (FINE[:2], 1)))
+
+
+def _finished(
+    knees: list[list[ActiveBone]], forms: Profiles, image: Volume, grid: Grid, rounds: Sequence[tuple[list[Stage], int]]
+) -> Segmentation:
+    for stages, kept in rounds:
         for knee, stage, index in product(knees, stages, (0, 1)):
             knee[index].step(image, forms, stage)
         knees = sorted(knees, key=lambda knee: -sum(bone.support for bone in knee))[:kept]
     for bone, (reach, smoothing) in product(knees[0], RELAXING_MM):
         bone.relax(image, forms, reach, smoothing)
-    mask = _drawn(knees[0], [bone.cartilage_mm(image, forms) for bone in knees[0]], scan.grid)
-    return Segmentation(Volume(mask, scan.grid), [bone.support for bone in knees[0]])
+    mask = _drawn(knees[0], [bone.cartilage_mm(image, forms) for bone in knees[0]], grid)
+    return Segmentation(Volume(mask, grid), [bone.support for bone in knees[0]])
 
 
 def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The dictionary transforms that the configs name. Run folders store these names, so none is ever removed."""
 
 from susan.transforms.clean_knee import CleanKneed
+from susan.transforms.consult_shape import ConsultShaped
 from susan.transforms.crop_to_tissue import CropToTissued
 from susan.transforms.doubts import DoubtAnatomyd, DoubtCertaintyd
 from susan.transforms.fit_shape import FitShaped
@@ -27,6 +28,7 @@ from susan.transforms.zscore import ZScored
 
 __all__ = [
     "CleanKneed",
+    "ConsultShaped",
     "CropToTissued",
     "DoubtAnatomyd",
     "DoubtCertaintyd",

@@ -28,7 +28,7 @@ class CleanKneed(Transform):
     """Fits the shape model to "pred", and lowers each label's probability where the fitted knee cannot have it.
 
     That removes strays, clears blank margins and fills holes deep in bone. It never adds cartilage. Reasons to doubt
-    the result go into "doubts", and the figures behind them into "signs".
+    the result go into "doubts", and the figures behind them into "signs". A sound fit is left in "fit".
     """
 
     def __init__(self, shape_model: Path | str, patella: bool = False) -> None:
@@ -53,8 +53,8 @@ class CleanKneed(Transform):
         if changed > MAX_CHANGED:
             doubts.append(f"{min(changed, 1):.0%} of the mask did not fit one knee's shape: check for a second knee")
         is_sound = changed <= MAX_MENDED and max(signs.misfit_mm) <= MAX_MISFIT_MM and signs.beside <= MAX_BESIDE
-        result = {"pred": cleaned if is_sound else prediction, "signs": vars(signs) | {"changed": changed}}
-        return data | result | {"doubts": doubts + data.get("doubts", [])}
+        result = {"pred": cleaned, "fit": fit} if is_sound else {"pred": prediction}
+        return data | result | {"signs": vars(signs) | {"changed": changed}, "doubts": doubts + data.get("doubts", [])}
 
 
 def _decided(probabilities: torch.Tensor) -> np.ndarray:

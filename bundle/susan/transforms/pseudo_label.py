@@ -1,14 +1,12 @@
 """Label an unlabelled knee scan where a model is sure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from monai.data import MetaTensor
 from monai.inferers import Inferer
 from monai.transforms import Transform
-
-from susan.transforms.clean_knee import CleanKneed
 
 
 class PseudoLabeld(Transform):
@@ -17,7 +15,9 @@ class PseudoLabeld(Transform):
     A scan whose anatomy raises a doubt is left without any, so that its mask is not learned.
     """
 
-    def __init__(self, network: torch.nn.Module, inferer: Inferer, clean: CleanKneed, least: Sequence[float]) -> None:
+    def __init__(
+        self, network: torch.nn.Module, inferer: Inferer, clean: Callable[[dict], dict], least: Sequence[float]
+    ) -> None:
         self.network, self.inferer, self.clean, self.least = network.eval(), inferer, clean, least
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:

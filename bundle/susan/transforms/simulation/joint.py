@@ -15,7 +15,7 @@ CRUCIATES = {
 }
 POUCH = np.array([(25, 5, 38, 30, 1), (55, 6, 42, 27, 1), (75, 6, 42, 20, 0.8), (92, 6, 43, 6, 0.3)])
 RIM_MM = 0.7  # thinner cartilage, which is the blur of the model's modes, ends in a rounded rim
-RIM_LIFT_MM = (0.2, -0.15, 0)  # by bone: gives the covered areas of the real label maps
+RIM_LIFT_MM = (0.3, -0.3, 0)  # by bone: gives the covered areas of the real label maps
 WEAR_FROM_Y = (0, -np.inf, -np.inf)  # by bone: the backs of the condyles seldom wear
 DEFECT_SITE_MM = 1.5  # defects are cut where cartilage is at least this thick
 
@@ -23,12 +23,14 @@ DEFECT_SITE_MM = 1.5  # defects are cut where cartilage is at least this thick
 def cartilage_surfaces(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
     """For each bone, a field that is negative in it and its cartilage."""
     uniform, surfaces = canvas.random.uniform, []
-    overall = uniform(0.82, 1.25)
+    overall = uniform(0.85, 1.3)
     uneven = canvas.noise(skeleton.leg, 14) * uniform(0.04, 0.16)
     # The model's modes blur where cartilage ends. Real rims are blunt, and lie further in or out.
     rim = canvas.fine((uniform(-0.35, 0.35) + 0.4 * canvas.noise(skeleton.leg, 20)).clamp(-0.7, 0.9))
     for index, bone in enumerate(skeleton.bones):
         factor = overall * uniform(0.9, 1.1) * (1 + (-1) ** index * uneven)
+        # Regions differ more than the modes allow, so that a network must look for the surface and cannot guess it.
+        factor = factor * (uniform(0.08, 0.28) * canvas.noise(skeleton.leg, 32).clamp(-2, 1.6)).exp()
         if uniform() < 0.2:  # worn over a wide area, at times down to the bone
             worn = ball(bone.points, _site(canvas, skeleton, index, WEAR_FROM_Y[index]), uniform(6, 16))
             factor = factor * (1 - uniform(0.4, 1.1) * (-worn / 2.5).sigmoid())

@@ -1,0 +1,57 @@
+"""Simulated TSE and DESS scans in pairs. Those for testing have the anatomy of people held out of the shape model."""
+
+from pathlib import Path
+
+import numpy as np
+from knee_model import gather_people
+from nibabel.affines import from_matvec
+from scipy.spatial.transform import Rotation
+from tqdm import tqdm
+
+from susan.engines.model import shipped
+from susan.io.atomic import write_bytes
+from susan.io.geometry import Grid
+from susan.io.nifti import encode_nifti
+from susan.io.selection import find_cases
+from susan.io.volume import Volume
+from susan.shape.build import register
+from susan.shape.cohort import held_out_people, read_knee
+from susan.shape.model import Knee, load_shape_model
+from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
+
+TRAINING, TESTING = 12, 20
+# Both are drawn with one seed and thin slices, so that they share their lesions, texture and coil. Noise comes after.
+TSE, DESS = (Protocol(family, "sagittal", 1.2, 1.2, 115, (1e-4, 1e-4), sequence=2) for family in ("pd-fs", "dess"))
+THICK = 3  # slices of the DESS in one of the TSE
+NOISE = {"tse": 0.12, "dess": 0.08}  # of the mean signal
+MOVED_MM, MOVED_RADIANS = 2.0, 0.03  # between the two scans
+
+
+def simulate_pairs(folder: Path, labels: Path) -> None:
+    if (folder / "complete").exists():
+        return
+    cases = find_cases(gather_people(labels, folder / "people"))
+    people = [case for case in cases if case.name in held_out_people(cases)][:TESTING]
+    bones = load_shape_model(shipped("shape.npz")).bones
+    for number, case in enumerate(tqdm([None] * TRAINING + people, "Simulating")):
+        _write_pair(
+            folder / ("test" if case else "train"), 6000 + number, case and register(bones, read_knee(case)).knee
+        )
+    (folder / "complete").touch()
+
+
+def _write_pair(folder: Path, seed: int, knee: Knee | None) -> None:
+    random, tissue = np.random.default_rng(seed), draw_knee(shipped("shape.npz"), seed, "sagittal", [10.0] * 3, knee)
+    (dess, codes), (tse, _) = scan_knee(tissue, DESS, seed), scan_knee(tissue, TSE, seed)
+    turn = Rotation.from_rotvec(random.normal(0, MOVED_RADIANS, 3)).as_matrix()
+    thick = tse.array.reshape(-1, THICK, *tse.array.shape[1:]).mean(1)
+    to_thin = from_matvec(np.diag([THICK, 1, 1]), ((THICK - 1) / 2, 0, 0))
+    moved = from_matvec(turn, random.normal(0, MOVED_MM, 3)) @ tse.grid.affine @ to_thin
+    volumes = {"dess": dess, "tse": Volume(thick, Grid(thick.shape, moved))}
+    for kind, volume in volumes.items():
+        real, imaginary = random.normal(0, NOISE[kind] * volume.array.mean(), (2, *volume.array.shape))
+        volume.array = np.hypot(volume.array + real, imaginary).round().astype(np.int16)
+    if knee:
+        volumes |= {"labels": Volume(labels_of(codes), dess.grid), "codes": Volume(codes, dess.grid)}
+    for kind, volume in volumes.items():
+        write_bytes(folder / kind / f"knee{seed}.nii.gz", encode_nifti(volume, "simulated"))
