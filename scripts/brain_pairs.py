@@ -10,17 +10,18 @@ import tempfile
 import time
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 
 import susan
+from susan.io.read import read_scan
+from susan.io.selection import find_cases
 from susan.registration.intensity import tissue_range
 
 BINS = 200
 
 
 def voxels(path: Path) -> np.ndarray:
-    return nib.Nifti1Image.load(path).get_fdata(dtype=np.float32)
+    return read_scan(find_cases(path)[0]).array
 
 
 def psnr(found: np.ndarray, true: np.ndarray) -> float:

@@ -21,7 +21,8 @@ from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, sc
 
 TRAINING, TESTING = 12, 20
 # Both are drawn with one seed and thin slices, so that they share their lesions, texture and coil. Noise comes after.
-TSE, DESS = (Protocol(family, "sagittal", 1.2, 1.2, 115, (1e-4, 1e-4), sequence=2) for family in ("pd-fs", "dess"))
+# As in real ones, the deep cartilage is dark in this TSE and bright in this DESS.
+TSE, DESS = (Protocol(family, "sagittal", 1.2, 1.2, 115, (1e-4, 1e-4), n) for family, n in (("pd-fs", 1), ("dess", 4)))
 THICK = 3  # slices of the DESS in one of the TSE
 NOISE = {"tse": 0.12, "dess": 0.08}  # of the mean signal
 MOVED_MM, MOVED_RADIANS = 2.0, 0.03  # between the two scans

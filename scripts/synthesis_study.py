@@ -89,7 +89,7 @@ def print_table(rows: list[dict[str, Any]]) -> None:
 def draw(rows: list[dict[str, Any]], test: Path, output: Path) -> None:
     """Box plots, and the knee with the median Dice on its synthetic image."""
     figure = Figure((12, 10), layout="constrained")
-    top, bottom = figure.subfigures(2, height_ratios=(1, 2))
+    top, bottom = figure.subfigures(2, 1, height_ratios=(1, 2), squeeze=False)[:, 0]
     panels = [(method, name) for method in METHODS for name in CARTILAGES]
     for axes, (method, name) in zip(top.subplots(1, len(panels), sharey=True), panels, strict=True):
         values = [[row[name] for row in rows if (row["method"], row["image"]) == (method, kind)] for kind in IMAGES]

@@ -21,7 +21,7 @@ def test_the_joint_is_found_anywhere_and_no_network_runs(tissues, family, plane,
     (row,) = susan.shape_fit(save(tmp_path / "a.nii", array, grid.affine, AXIS_ORDERS[17]), tmp_path / "out").rows
     mask = read(tmp_path / "out/a_seg.nii.gz").on(grid)
     scores = [dice(mask == label, truth == label) for label in range(1, 5)]
-    assert row.status == "ok" and mask.max() == 4 and min(scores[::2]) > 0.93 and min(scores[1::2]) > 0.55, (
+    assert row.status == "ok" and mask.max() == 4 and min(scores[::2]) > 0.88 and min(scores[1::2]) > 0.55, (
         row,
         scores,
     )

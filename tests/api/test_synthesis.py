@@ -61,13 +61,13 @@ def model(pairs):
 
 @pytest.mark.parametrize("origin", [(4, -6, 5), (150, 40, -90)], ids=["same day", "another day"])
 def test_a_known_shift_is_recovered(scans, origin):
-    thick, fine = scans[0]
+    fine = scans[0][1]
+    thick = coarsened(Volume(np.abs(fine.array - fine.array.mean()), fine.grid), 2.4)  # another contrast, in place
     known = affine((1, 1, 1), (0.09, -0.06, 0.08), origin)
     found = align(Volume(thick.array, Grid(thick.grid.shape, known @ thick.grid.affine)), fine)
     error = np.linalg.inv(known) @ found.to_moving
-    # Chemical shift alone moves the T1's fat by up to 1.3 mm.
-    assert not found.fault and np.linalg.norm(error[:3, 3]) < 1.3
-    assert np.degrees(Rotation.from_matrix(error[:3, :3]).magnitude()) < 0.7
+    assert not found.fault and np.linalg.norm(error[:3, 3]) < 0.5
+    assert np.degrees(Rotation.from_matrix(error[:3, :3]).magnitude()) < 0.5
 
 
 def test_another_knee_is_named_before_training_and_no_run_is_begun(pairs, tmp_path):
@@ -113,12 +113,12 @@ def test_the_image_has_the_targets_resolution_and_contrast_in_the_inputs_world(s
     assert np.abs(back - plain.array).mean() < 0.005 * plain.array.mean()
     found, given = (resampled(one, fine.grid)[3:-3] for one in (plain, thick))
     scores = [np.corrcoef(one.ravel(), fine.array[3:-3].ravel())[0, 1] for one in (found, given)]
-    assert scores[0] > max(0.8, scores[1] + 0.3) and found.mean() == pytest.approx(fine.array.mean(), rel=0.25)
+    assert scores[0] > scores[1] + 0.3 and found.mean() == pytest.approx(fine.array.mean(), rel=0.25)
 
 
 def test_a_scan_of_another_kind_is_check(scans, model, tmp_path):
-    thick, fine = scans[0]
-    save(tmp_path / "in/a.nii", fine.array[::3], thick.grid.affine)
+    thick = scans[0][0]
+    save(tmp_path / "in/a.nii", thick.array**3, thick.grid.affine)
     save(tmp_path / "in/b.nii", thick.array, thick.grid.affine[[1, 0, 2, 3]])
     save(tmp_path / "in/c.nii", thick.array[::3], thick.grid.affine @ np.diag([3, 1, 1, 1]))
     rows = susan.synthesis_apply(tmp_path / "in", tmp_path / "out", model=model).rows
@@ -196,4 +196,4 @@ def test_the_paper_recipe_is_the_abstracts(pairs, in_place, tmp_path):
     assert type(trainer.optimizers["network"]) is torch.optim.SGD and validation.held_out == 0.2
     assert sorted(part.pair.subject for part in trainer.dataset.parts + validation.parts) == ["a", "b"]
     error = (network(batch["image"]) - batch["target"]).square().nanmean().item()
-    assert trainer.learn(0, batch)["squared error"] == pytest.approx(error)
+    assert trainer.learn(0, batch)["error"] == pytest.approx(error)

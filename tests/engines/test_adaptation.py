@@ -78,7 +78,7 @@ def test_a_simulated_batch_depends_on_its_number_alone(tmp_path):
     assert all(torch.equal(batches[2][key], jumped[2][key]) for key in ("image", "label"))
     assert [batch["image"].shape for batch in batches] == [(8, 5, 160, 160), (12, 5, 128, 128), (6, 5, 192, 192)]
     labels = torch.cat([batch["label"].transpose(0, 1).flatten(1) for batch in batches], 1)
-    assert labels[-1].max() == 5 and labels[:-1].max() == 1, "defects weigh more"
+    assert labels[-1].max() == 3 and labels[:-1].max() == 1, "defects weigh more"
     assert not labels[:-1, labels[-1] > 0].any()
 
 

@@ -14,7 +14,7 @@ from susan.errors import SusanError, UsageError
 from susan.io.atomic import read_json, write_bytes
 from susan.io.case import file_digest
 from susan.io.labels import label_names
-from susan.shape.model import ShapeModel, load_shape_model
+from susan.shape.model import load_shape_model
 from susan.shape.template import PATELLAR_CARTILAGE, TIBIAL_CARTILAGE
 
 FORMAT = 1  # of a run folder, with its weights and checkpoints; stored in configs/metadata.json
@@ -100,7 +100,8 @@ class StoredShapeModel:
         self.path = Path(path or shipped("shape.npz"))
 
     @property
-    def network(self) -> ShapeModel:
+    def network(self) -> Any:
+        """What stands in its place."""
         return load_shape_model(self.path)
 
     @cached_property

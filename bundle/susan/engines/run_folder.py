@@ -26,8 +26,7 @@ class RunFolder:
     """`learned` holds the values, known only from the data, that go into the run's inference configs.
 
     A run with a `shape_model` is a knee model, and keeps a copy of it and of the profiles beside it.
-    `start` is the digest of the weights
-    that the run starts from. `cohort` has the members of a "source" and a "target".
+    `start` is the digest of the weights that the run starts from. `cohort` has "source" and "target" members.
     """
 
     MODEL_CONFIGS: tuple[str, ...] = ("inference.json", "evaluate.json")

@@ -14,7 +14,7 @@ from susan.transforms.simulation.contrasts import FLUID_CONTRAST
 from susan.transforms.simulation.tissues import Tissue
 
 EMPTY_CHANCE = 0.3
-DEFECT_WEIGHT = 5.0  # painting over a hole in cartilage costs so many times what other errors do
+DEFECT_WEIGHT = 3.0  # painting over a hole in cartilage costs so many times what other errors do
 
 
 class SimulatedKnees:

@@ -1,4 +1,4 @@
-"""Learn one contrast from another, by the mean squared error over aligned pairs."""
+"""Learn one contrast from another, from aligned pairs."""
 
 import copy
 
@@ -13,11 +13,11 @@ from susan.engines.validation import Choice
 
 
 class Synthesis(nn.Module):
-    """With `averaging`, the decay of a moving average of the weights, that average is the model."""
+    """`loss` compares voxels. With `averaging`, the decay of a moving average of the weights, that is the model."""
 
-    def __init__(self, network: nn.Module, averaging: float = 0.0) -> None:
+    def __init__(self, network: nn.Module, loss: nn.Module, averaging: float = 0.0) -> None:
         super().__init__()
-        self.network, self.averaging = network, averaging
+        self.network, self.loss, self.averaging = network, loss, averaging
         self.averaged = copy.deepcopy(network).requires_grad_(False) if averaging else None
 
     @property
@@ -29,12 +29,6 @@ class Synthesis(nn.Module):
             follow(self.averaged, self.network, self.averaging, step)
 
 
-def mean_squared_error(found: Tensor, target: Tensor) -> Tensor:
-    """Over the voxels whose target is not NaN."""
-    known = target.isfinite()
-    return ((found.float() - target.nan_to_num()) * known).square().sum() / known.sum().clamp(min=1)
-
-
 class SynthesisTrainer(ResumableTrainer):
     """Its one optimiser is named "network"."""
 
@@ -43,8 +37,9 @@ class SynthesisTrainer(ResumableTrainer):
     def learn(self, step: int, batch: dict[str, Tensor]) -> dict[str, float]:
         image, target = (batch[key].to(self.state.device) for key in ("image", "target"))
         with self.autocast():
-            loss = mean_squared_error(self.method.network(image), target)
-        terms = self._finite({"squared error": loss})
+            found, known = self.method.network(image).float(), target.isfinite()
+        loss = (self.method.loss(found, target.nan_to_num()) * known).sum() / known.sum().clamp(min=1)
+        terms = self._finite({"error": loss})
         self._descend(loss, "network")
         return terms
 
@@ -53,7 +48,7 @@ class SynthesisTrainer(ResumableTrainer):
 
 
 class PairValidation(Choice):
-    """The error on held-out patches, beside that of the best straight line from one contrast to the other."""
+    """The squared error on held-out patches, beside that of the best line from one contrast to the other."""
 
     def __init__(self, dataset: PairBatches, batches: int, times: int) -> None:
         super().__init__(times)

@@ -98,7 +98,7 @@ class ActiveBone:
         points, normals = self.surface(stage.stride)
         features = profiles.bone_features(image, points, normals, stage.reach_mm)
         covered, seen = self.usual_mm[:: stage.stride] > profiles.COVERED_MM, profiles.in_view(image, points)
-        odds = np.zeros(features.shape[:2], np.float32)
+        odds = np.zeros_like(features[..., 0])
         for part, form in zip((~covered, covered), forms.bone[self.marrow], strict=True):
             odds[part] = profiles.log_odds(features[part], form).clip(-CLIP, CLIP)
         offsets = np.linspace(-stage.reach_mm, stage.reach_mm, odds.shape[1])

@@ -39,7 +39,7 @@ def joint_candidates(model: ShapeModel, image: Volume, count: int) -> list[list[
             turn, kernel = euler2mat(x=pitch), np.zeros((6, *padded), np.float32)
             voxels = np.rint(size * nodes @ turn.T @ np.linalg.inv(grid.affine[:3, :3]).T).astype(int) % padded
             values = _outer((normals @ turn.T).T) * np.tile(weights, 2) * (2 - (PAIRS[0] == PAIRS[1]))[:, None]
-            np.add.at(kernel, (slice(None), *voxels.T), values / weights.sum())
+            np.add.at(np.moveaxis(kernel, 0, -1), tuple(voxels.T), values.T / weights.sum())
             matched = fft.irfftn((spectra * fft.rfftn(kernel, axes=(1, 2, 3)).conj()).sum(0), padded)
             votes[i, index, j] = matched[: shape[0], : shape[1], : shape[2]]
     both = votes[:, 0].max(1) + ndimage.maximum_filter(votes[:, 1].max(1), (1, 3, 3, 3))

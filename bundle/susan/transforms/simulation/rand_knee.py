@@ -21,7 +21,7 @@ from susan.transforms.simulation.tissues import SPACING, TissueMap
 
 SHAPES = {"sagittal": (97, 289, 273), "coronal": (109, 289, 241), "axial": (113, 257, 241)}
 CENTRE = (0, 3, 8)  # of the map, in the knee frame
-MOST_DEFECTS = 18  # far more than real knees have, or a network learns that cartilage is always whole
+MOST_DEFECTS = 14  # far more than real knees have, or a network learns that cartilage is always whole
 TILT_DEGREES = (7, 4, 9)  # standard deviations, about x, y and z
 FLEXION_DEGREES = (-12, 22)  # beyond the slight bend of the mean knee
 
@@ -61,4 +61,6 @@ class RandKneed(Randomizable, Transform):
         paint_cavity(canvas, skeleton, points, surfaces)
         paint_cartilage(canvas, skeleton, surfaces, (widths / scale.mean()).tolist())
         paint_bones(canvas, skeleton)
-        return data | {"tissue": TissueMap(canvas.codes.numpy(), grid)}
+        nearest = torch.stack([bone.distance[::2, ::2, ::2] for bone in skeleton.bones]).min(0, keepdim=True).indices
+        dipolar = torch.stack([bone.dipolar for bone in skeleton.bones]).gather(0, nearest)[0]
+        return data | {"tissue": TissueMap(canvas.codes.numpy(), grid, (1 - dipolar).square().numpy())}

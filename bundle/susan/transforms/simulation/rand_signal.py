@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from susan.io.geometry import Grid
 from susan.transforms.simulation.contrasts import draw_contrast
+from susan.transforms.simulation.tissues import Tissue
 
 MAX_SHIFT_PIXELS = 2.2
 MARROW_OEDEMA = 0.35  # how often
@@ -64,7 +65,11 @@ class RandSignald(Randomizable, Transform):
         mixed = torch.tensordot(torch.from_numpy(data["profile"]), layers, 1)
         water, fat, depth, kind = mixed.movedim(-1, 0).contiguous()
         marrow, cartilage = kind.clamp(min=0), -kind.clamp(max=0)
-        water = water * (cartilage * u(0.08, 0.4) * (fields.smooth(u(14, 30)) - 0.3).clamp(-2, 0.8)).exp()
+        # At the magic angle cartilage can be nearly as bright as fluid, but it gets there gradually, unlike a defect.
+        magic = functional.avg_pool2d(torch.from_numpy(data["magic"]), 3, 1, 1, count_include_pad=False) - 0.4
+        room = float(np.log(contrast.fluid / contrast.table[Tissue.CARTILAGE, 0]))
+        change = u(0.08, 0.4) * (fields.smooth(u(12, 30)) - 0.2).clamp(min=-2) + u(0, 1.3 if room > 0 else 0.4) * magic
+        water = water * (cartilage * change.clamp(max=np.clip(room - 0.1, 0.3, 0.8))).exp()
         texture = 0.7 * fields.smooth(1, u(0.8, 3), u(0.8, 1.6)) + 0.7 * fields.smooth(u(3, 9))
         if u() < MARROW_OEDEMA:
             blot = (u(1.5, 4) * (fields.smooth(u(14, 35)) + 0.25 * texture - u(0.3, 1.6))).sigmoid()

@@ -7,6 +7,7 @@ from monai.transforms import Randomizable, Transform
 from nibabel.affines import from_matvec
 
 from susan.io.geometry import Grid
+from susan.transforms.simulation.canvas import COARSE
 from susan.transforms.simulation.tissues import PER_LABEL, SPACING, Tissue, TissueMap
 
 THIN_SHARE = 0.25  # of patches come from scans with thin slices
@@ -30,8 +31,13 @@ def cut(tissue: TissueMap, centres: np.ndarray, thickness_mm: float, rows: slice
         "profile": profile.astype(np.float32),
         "grid": grid,
         "label": codes[centres] // PER_LABEL,
+        "magic": tissue.magic[centres // COARSE[0]][:, _on_lattice(rows)][..., _on_lattice(columns)],
         "defects": codes[centres] == int(Tissue.DEFECT),
     }
+
+
+def _on_lattice(pixels: slice) -> np.ndarray:
+    return (np.arange(pixels.start, pixels.stop) + COARSE[1] // 2) // COARSE[1]
 
 
 class RandSlicesd(Randomizable, Transform):

@@ -46,10 +46,14 @@ class Tissue(IntEnum):
 
 @dataclass(eq=False)
 class TissueMap:
-    """`codes` are in slice order, and the joint's centre is at the origin of `grid`."""
+    """`codes` are in slice order, and the joint's centre is at the origin of `grid`.
+
+    `magic` is 1 where the nearest bone faces the field at the magic angle, and falls to 0. It is on a coarser lattice.
+    """
 
     codes: np.ndarray
     grid: Grid
+    magic: np.ndarray
 
     @cached_property
     def shares(self) -> np.ndarray:
