@@ -36,8 +36,9 @@ def test_a_fit_that_fails_says_so(tissues, tmp_path):
         "tiny": noise(),
     }.items():
         save(tmp_path / "in" / f"{name}.nii", array, image.grid.affine)
+    save(tmp_path / "in/metres.nii", image.array, affine((0.0036, 0.0006, 0.0006)))
     rows = susan.shape_fit(tmp_path / "in", tmp_path / "out").rows
-    assert len(rows) == 4 and all(row.status == "check" for row in rows), rows
+    assert len(rows) == 5 and all(row.status == "check" for row in rows), rows
 
 
 def test_a_file_that_is_no_shape_model_is_refused(tmp_path):

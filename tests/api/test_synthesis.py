@@ -90,6 +90,11 @@ def test_all_faults_of_the_pairs_come_in_one_message(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_swapped_folders_are_refused(pairs, tmp_path):
+    with pytest.raises(UsageError, match="give the thick-slice scans first"):
+        susan.synthesis_train(pairs / "to", pairs / "from", tmp_path)
+
+
 def test_two_series_of_one_dicom_folder_pair_up(tmp_path):
     for seed, (exam, number, text) in enumerate([(exam, *one) for exam in "xy" for one in ((3, "TSE"), (7, "DESS"))]):
         dicom_series(tmp_path / exam, noise(seed=seed), prefix=text, SeriesNumber=number, SeriesDescription=text)
@@ -121,8 +126,10 @@ def test_a_scan_of_another_kind_is_check(scans, model, tmp_path):
     save(tmp_path / "in/a.nii", thick.array**3, thick.grid.affine)
     save(tmp_path / "in/b.nii", thick.array, thick.grid.affine[[1, 0, 2, 3]])
     save(tmp_path / "in/c.nii", thick.array[::3], thick.grid.affine @ np.diag([3, 1, 1, 1]))
+    save(tmp_path / "in/metres.nii", thick.array, np.diag([1e-3, 1e-3, 1e-3, 1]) @ thick.grid.affine)
     rows = susan.synthesis_apply(tmp_path / "in", tmp_path / "out", model=model).rows
-    for row, cause in zip(rows, ("check the sequence", "is coronal", "mm apart"), strict=True):
+    assert rows[3].status == "failed" and "voxel size" in rows[3].notes
+    for row, cause in zip(rows, ("check the sequence", "is coronal", "mm apart"), strict=False):
         assert row.status == "check" and cause in row.notes
 
 
@@ -181,6 +188,9 @@ def test_a_resumed_run_equals_an_unbroken_one(pairs, in_place, tmp_path, recipe)
         assert "Trained 6 steps" in workflow(pairs, tmp_path / "broken", recipe, **settings).execute().summary
     whole, resumed = (torch.load(tmp_path / name / "models/model.pt") for name in ("whole", "broken"))
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
+    shutil.rmtree(tmp_path / "whole/checkpoints")
+    with pytest.raises(UsageError, match="finished model without its checkpoint"):
+        workflow(pairs, tmp_path / "whole", recipe, **settings).execute()
     with pytest.raises(UsageError, match="seed was 0"):
         workflow(pairs, tmp_path / "broken", recipe, seed=1, **settings).execute()
 

@@ -3,10 +3,13 @@ import pytest
 import torch
 
 from builders import knee_labels
+from susan.analysis.knee_prior import fit_mask
 from susan.engines.model import shipped
 from susan.io.geometry import Grid
-from susan.transforms import CleanKneed, KeepLabelsd
+from susan.io.volume import Volume
+from susan.transforms import CleanKneed, ConsultShaped, KeepLabelsd
 from susan.transforms.load_scan import as_tensor
+from susan.transforms.simulation.scans import Protocol, labels_of, scan_knee
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +66,19 @@ def test_a_cut_off_patella_is_a_doubt_only_where_it_is_asked_for(knee):
 def test_a_label_that_is_left_out_becomes_background_and_not_the_runner_up():
     probabilities = torch.tensor([[0.1, 0.2], [0.3, 0.35], [0.6, 0.25], [0.0, 0.2]])
     assert KeepLabelsd(1)({"pred": probabilities})["pred"].argmax(0).tolist() == [0, 1]
+
+
+def test_the_shape_model_settles_doubt_but_overrules_neither_certainty_nor_a_defect(tissues, shapes):
+    image, codes = scan_knee(tissues["sagittal"], Protocol("dess", field_mm=110), 1)
+    labels = torch.from_numpy(labels_of(codes, 7)).long()
+    sure = torch.nn.functional.one_hot(labels, 9).movedim(-1, 0).float()
+    data = {"image": as_tensor(image.array.astype(np.float32), image.grid)}
+    data["fit"] = fit_mask(shapes, Volume(labels.byte().numpy(), image.grid))
+    consult, cartilage = ConsultShaped(shipped("profiles.npz"), 0.4), labels == 2
+    assert torch.equal(consult(data | {"pred": sure})["pred"].argmax(0), labels)
+    for rival, least, most in ((0, 0.6, 1), (8, 0, 0)):
+        unsure = sure.clone()
+        unsure[2, cartilage], unsure[rival, cartilage] = 0.45, 0.55
+        found = consult(data | {"pred": unsure})["pred"]
+        assert torch.allclose(found.sum(0), torch.ones(1), atol=1e-4)
+        assert least <= (found.argmax(0)[cartilage] == 2).float().mean() <= most

@@ -42,7 +42,10 @@ def likeness_doubts(scan: Volume, seen: Seen) -> list[str]:
     if scan.grid.plane != seen["plane"]:
         doubts.append(f"the scan is {scan.grid.plane}, but the model learned from {seen['plane']} scans")
     if not least / MAX_SPACING_RATIO <= spacing <= most * MAX_SPACING_RATIO:
-        doubts.append(f"its slices are {spacing:.2g} mm apart, but the model learned from {least:.2g} to {most:.2g} mm")
+        nearest = np.clip(spacing, least, most)
+        doubts.append(
+            f"its slices are {spacing:.2g} mm apart; the nearest that the model learned from is {nearest:.2g}"
+        )
     if np.abs(np.subtract(seen["signatures"], signature(scan))).mean(1).min() > MAX_SIGNATURE_OFF:
         doubts.append("its intensities are unlike those that the model learned from: check the sequence")
     return doubts

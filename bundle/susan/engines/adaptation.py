@@ -38,7 +38,10 @@ class StartingModel:
         self.weights, self.digest = load_tensors(root / WEIGHTS["target"]), file_digest(root / WEIGHTS["target"])
 
     def loaded_into(self, network: RNet) -> RNet:
-        network.load_state_dict(self.weights)
+        try:
+            network.load_state_dict(self.weights)
+        except RuntimeError:
+            raise UsageError("--model has another network than this release adapts; adapt the shipped model") from None
         return network
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from susan.registration.resample import resampled
 from susan.registration.rigid import align
 
 MAX_SPACING_RATIO = 1.3  # of a target scan's voxels against the median
+SWAPPED = 1.5  # times the slice spacing
 logger = logging.getLogger(__name__)
 
 
@@ -109,8 +111,15 @@ class Pairs:
         return digests[0] != digests[1]
 
     def _misfits(self) -> list[str]:
+        counts = Counter(one.digest for one in self.target)
         if len(planes := sorted({one.grid.plane for one in self.source})) > 1:
             return [f"FROM holds {' and '.join(planes)} scans; choose one plane with --series"]
+        if any(
+            to.grid.spacing[0] > SWAPPED * one.grid.spacing[0] for one, to in zip(self.source, self.target, strict=True)
+        ):
+            return ["TO has thicker slices than FROM; give the thick-slice scans first"]
+        if twice := [one.image.name for one in self.target if counts[one.digest] > 1]:
+            return [f"TO holds the same scan more than once: {', '.join(twice)}"]
         usual = np.median([one.grid.spacing for one in self.target], 0) if self.target else 1
         return [
             f"TO {one.image.name} has {one.grid}, unlike the other scans there"

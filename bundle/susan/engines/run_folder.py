@@ -60,6 +60,8 @@ class RunFolder:
         with locked(self.path):
             if record.exists():
                 self._refuse_differences(read_json(record))
+            if self.is_finished() and not (self.path / CHECKPOINT).exists():
+                raise UsageError(f"{self.path} holds a finished model without its checkpoint; choose a new folder")
             prepare()
             if not record.exists():
                 content = {"format": FORMAT, "settings": self.settings, "scans": self.digests}
@@ -68,6 +70,11 @@ class RunFolder:
                 self._write_configs()
             check_format(self.path)
             yield
+
+    def is_finished(self) -> bool:
+        config = self.path / "configs" / "inference.json"
+        has_weights = (self.path / WEIGHTS["target"]).exists()
+        return has_weights and config.exists() and UNFINISHED not in read_json(config)["model_doubts"]
 
     def load_checkpoint(self) -> dict[str, Any] | None:
         return load_tensors(self.path / CHECKPOINT) if (self.path / CHECKPOINT).exists() else None

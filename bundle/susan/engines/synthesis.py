@@ -77,8 +77,7 @@ class SynthesisJob:
         return Outcome(summary, self.folder.path / "report.html", rows=rows, warnings=warnings)
 
     def _align(self) -> None:
-        config = self.folder.path / "configs" / "inference.json"
-        if config.exists() and UNFINISHED not in read_json(config)["model_doubts"]:
+        if self.folder.is_finished():
             return
         try:
             self.pairs.align(self.aligned)

@@ -38,11 +38,14 @@ class Alignment(NamedTuple):
     to_moving: np.ndarray  # from world points of the fixed scan
     agreement: float  # the share of blocks that match better as they are than when shifted
     shared: float  # of the tissue in the scan that has less
+    is_small: bool = False
 
     @property
     def fault(self) -> str:
         if self.shared < LEAST_SHARED:
             return f"did not align: the scans share only {self.shared:.0%} of their tissue"
+        if self.is_small:
+            return "the scans share too thin a slab to check their alignment; it takes about 25 mm each way"
         if self.agreement < LEAST_AGREEMENT:
             return (
                 f"only {self.agreement:.0%} of the anatomy matches once aligned: "
@@ -113,7 +116,7 @@ def _judged(moving: Volume, fixed: Volume, to_moving: np.ndarray) -> Alignment:
     shared = min(1.0, float(tissue.sum() * CHECK_MM**3 / least_mm3))
     filled = (_block_means(both) > 0.9) & (_block_means(tissue) > 0.6)
     if filled.sum() < LEAST_BLOCKS:
-        return Alignment(to_moving, 0.0, shared)
+        return Alignment(to_moving, 0.0, shared, is_small=True)
     ours, theirs = _edges(ours), _edges(theirs)
     shifted = [np.roll(theirs, step, axis) for axis in (1, 2, 3) for step in (-CHECK_SHIFT, CHECK_SHIFT)]
     # Squared cosines between the slopes, less what chance would give, so that either contrast may be the brighter.

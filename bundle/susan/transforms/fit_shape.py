@@ -14,6 +14,8 @@ from susan.shape.profiles import load_profiles
 from susan.shape.segment import segment_knee
 from susan.transforms.load_scan import as_tensor
 
+LEAST_EXTENT_MM = 8.0
+
 
 class FitShaped(Transform):
     """Adds "pred", a mask on the grid of "scan", and "doubts"."""
@@ -23,6 +25,8 @@ class FitShaped(Transform):
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         given, model = data["scan"], load_shape_model(self.shape_model)
+        if (given.grid.spacing * given.grid.shape).min() < LEAST_EXTENT_MM:
+            return data | {"pred": as_tensor(np.zeros(given.grid.shape, np.uint8), given.grid), "doubts": [NO_KNEE]}
         scan = Volume(np.ascontiguousarray(given.in_slice_order()), given.grid.reordered(given.grid.slice_order()))
         mask, support = segment_knee(model, load_profiles(self.profiles), scan)
         fit = fit_mask(model, mask)

@@ -8,7 +8,7 @@ from monai.transforms import Transform
 
 from susan.analysis.likeness import Seen, likeness_doubts
 from susan.errors import ScanError
-from susan.io.geometry import MAX_VOXELS
+from susan.io.geometry import MAX_VOXELS, MIN_SLICES
 from susan.io.volume import Volume
 from susan.registration.intensity import standardised
 from susan.registration.resample import refined, respaced
@@ -24,8 +24,9 @@ class PrepareSynthesisd(Transform):
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         image = data["image"]
         scan = Volume(standardised(image.as_tensor()[0].numpy()), current_grid(image))
-        if np.prod((grid := respaced(scan.grid, self.spacing)).shape, dtype=float) > MAX_VOXELS:
-            raise ScanError(f"too large: the synthetic image would have {grid}. Check the header's voxel size")
+        grid = respaced(scan.grid, self.spacing)
+        if np.prod(grid.shape, dtype=float) > MAX_VOXELS or min(grid.shape) < MIN_SLICES:
+            raise ScanError(f"the synthetic image would have {grid}. Check the header's voxel size")
         fine = refined(scan, self.spacing)
         meta = {key: image.meta[key] for key in ("original_affine", "spatial_shape")}
         return data | {
