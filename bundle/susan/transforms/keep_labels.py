@@ -11,15 +11,15 @@ from susan.shape.template import CARTILAGE_DEFECT
 class KeepLabelsd(Transform):
     """Keeps the probabilities of labels 1 to `count` in "pred". Where a later label would win, the background does.
 
-    A defect in cartilage is background, and its probability counts `defect_weight` times.
+    A defect in cartilage is background.
     """
 
-    def __init__(self, count: int, defect_weight: float = 1.0) -> None:
-        self.count, self.defect_weight = count, defect_weight
+    def __init__(self, count: int) -> None:
+        self.count = count
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         kept, dropped = data["pred"][: self.count + 1].clone(), data["pred"][self.count + 1 : CARTILAGE_DEFECT]
-        kept[0] += self.defect_weight * data["pred"][CARTILAGE_DEFECT:].sum(0)
+        kept[0] += data["pred"][CARTILAGE_DEFECT:].sum(0)
         for channel in dropped:
             kept[0] = torch.maximum(kept[0], channel)
         return data | {"pred": kept}
