@@ -57,7 +57,7 @@ def draw(images: dict[str, np.ndarray], indices: list[int], path: Path) -> None:
     figure = Figure((10.5, 3.5 * len(indices)), layout="constrained")
     for column, (title, image) in zip(figure.subplots(len(indices), 3).T, images.items(), strict=True):
         for axes, index in zip(column, indices, strict=True):
-            axes.imshow(image[index, 110:-70, 70:-110], "gray", vmin=0, vmax=np.percentile(image[index], 99.7))
+            axes.imshow(image[index, 110:-70, 70:-110], "gray", vmin=0, vmax=np.nanpercentile(image[index], 99.7))
             axes.set_axis_off()
         column[0].set_title(title)
     figure.savefig(path, dpi=90)
