@@ -178,7 +178,7 @@ def test_one_step_of_the_full_size_paper_recipe(tmp_path, knees):
     method, batch = trainer.method, trainer.dataset[0]
     assert batch["image"].shape == batch["target"].shape == (3, 1, 256, 256)
     assert [method.weights[name] for name in ("cycle", "gan", "seg", "direct", "self")] == [10, 1, 5, 0, 0]
-    assert trainer.epoch_steps == 20 * 12 and method.model is method.B and not trainer.bfloat16
+    assert trainer.epochs * len(trainer.dataset) == 20 * 12 and method.model is method.B and not trainer.bfloat16
     networks = [method.B, method.F, *method.discriminators]
     sizes = [round(sum(tensor.numel() for tensor in network.parameters()) / 1e6, 1) for network in networks]
     assert sizes == [54.5, 54.5, 2.8, 2.8]

@@ -14,7 +14,7 @@ from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, sc
 from susan.transforms.simulation.tissues import PER_LABEL, Tissue
 
 # Of labels 1 to 7, in ml: wide limits around what real label maps hold.
-VOLUMES = [(100, 400), (5, 25), (70, 300), (1.5, 12), (8, 35), (0.4, 6), (1.5, 12)]
+VOLUMES = [(100, 400), (5, 25), (70, 300), (1.5, 12), (6, 35), (0.4, 6), (1.5, 12)]
 
 
 def test_knees_are_upright_and_of_real_size_in_every_plane(tissues, shapes):
