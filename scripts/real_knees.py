@@ -2,18 +2,24 @@
 
 import argparse
 import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from nibabel.affines import from_matvec
 from scipy import ndimage
 
 import susan
 from susan.analysis.metrics import dice
+from susan.io.atomic import write_bytes
+from susan.io.geometry import Grid
+from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan, read_volume
 from susan.io.selection import find_cases
 from susan.io.volume import Volume
 from susan.registration.rigid import align
 
+THICK_MM = 3.6
 SCANS = {
     "tse": ("tse-fs/image.nii.gz", None),
     "low-field": ("low-field/image.nii.gz", None),
@@ -30,6 +36,15 @@ def load(path: Path) -> Volume:
 
 def voxels(path: Path) -> np.ndarray:
     return read_volume(find_cases(path)[0]).array
+
+
+def resliced(scan: Volume, mask: Volume, plane: str) -> tuple[Volume, np.ndarray]:
+    """Thick slices in another plane, and the mask in their middles."""
+    grid, array = scan.grid.reordered(scan.grid.slice_order(plane)), scan.in_slice_order(plane)
+    count = int(THICK_MM / grid.spacing[0]) | 1
+    thick = array[: len(array) // count * count].reshape(-1, count, *array.shape[1:]).mean(1)
+    affine = grid.affine @ from_matvec(np.diag([count, 1, 1]), (count // 2, 0, 0))
+    return Volume(thick, Grid(thick.shape, affine)), mask.in_slice_order(plane)[count // 2 :: count][: len(thick)]
 
 
 def row(title: str, ours: np.ndarray, other: np.ndarray) -> str:
@@ -56,6 +71,12 @@ def main() -> None:
     matrix = np.linalg.inv(fse.grid.affine) @ to_fse @ dess.grid.affine
     aligned = ndimage.affine_transform(fse.array, matrix, 0, dess.grid.shape, order=0, mode="grid-constant", cval=-1)
     print(row("DESS against FSE, aligned", dess.array[aligned >= 0], aligned[aligned >= 0]))
+    for name, plane in product(("dess", "low-field"), ("coronal", "axial")):
+        scan, expected = resliced(load(data / SCANS[name][0]), load(masks[name]), plane)
+        folder = options.output / f"{name}-{plane}"
+        write_bytes(folder / "scan.nii.gz", encode_nifti(scan))
+        (found,) = segment(folder / "scan.nii.gz", folder / "mask", model=options.model).rows
+        print(row(f"{name}, resliced {plane}: {found.status}", voxels(folder / "mask" / found.mask), expected))
     pieces, _ = ndimage.label(voxels(data / "low-field" / "bones.nii.gz"))
     largest = np.isin(pieces, np.bincount(pieces.ravel())[1:].argsort()[-2:] + 1)
     print(f"Low field, femur and tibia: {dice(np.isin(voxels(masks['low-field']), (1, 3)), largest):.3f}")
