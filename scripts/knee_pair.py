@@ -30,7 +30,7 @@ GUARD_SLICES = 3  # between the halves
 
 def load(path: Path) -> Volume:
     scan = read_scan(find_cases(path)[0])
-    return Volume(scan.in_slice_order(), scan.grid.reordered(scan.grid.slice_order()))
+    return Volume(scan.in_slice_order(), scan.grid.sliced())
 
 
 def save(path: Path, array: np.ndarray, grid: Grid) -> Path:

@@ -40,7 +40,7 @@ def voxels(path: Path) -> np.ndarray:
 
 def resliced(scan: Volume, mask: Volume, plane: str) -> tuple[Volume, np.ndarray]:
     """Thick slices in another plane, and the mask in their middles."""
-    grid, array = scan.grid.reordered(scan.grid.slice_order(plane)), scan.in_slice_order(plane)
+    grid, array = scan.grid.sliced(plane), scan.in_slice_order(plane)
     count = int(THICK_MM / grid.spacing[0]) | 1
     thick = array[: len(array) // count * count].reshape(-1, count, *array.shape[1:]).mean(1)
     affine = grid.affine @ from_matvec(np.diag([count, 1, 1]), (count // 2, 0, 0))

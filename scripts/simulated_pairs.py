@@ -6,7 +6,7 @@ import numpy as np
 from knee_model import gather_people
 from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
-from tqdm import tqdm
+from tqdm import tqdm, trange
 
 from susan.engines.model import shipped
 from susan.io.atomic import write_bytes
@@ -19,7 +19,7 @@ from susan.shape.cohort import held_out_people, read_knee
 from susan.shape.model import Knee, load_shape_model
 from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
 
-TRAINING, TESTING = 12, 20
+TRAINING, TESTING = 40, 20
 # Both are drawn with one seed and thin slices, so that they share their lesions, texture and coil. Noise comes after.
 # As in real ones, the deep cartilage is dark in this TSE and bright in this DESS.
 TSE, DESS = (Protocol(family, "sagittal", 1.2, 1.2, 115, (1e-4, 1e-4), n) for family, n in (("pd-fs", 1), ("dess", 4)))
@@ -34,10 +34,10 @@ def simulate_pairs(folder: Path, labels: Path) -> None:
     cases = find_cases(gather_people(labels, folder / "people"))
     people = [case for case in cases if case.name in held_out_people(cases)][:TESTING]
     bones = load_shape_model(shipped("shape.npz")).bones
-    for number, case in enumerate(tqdm([None] * TRAINING + people, "Simulating")):
-        _write_pair(
-            folder / ("test" if case else "train"), 6000 + number, case and register(bones, read_knee(case)).knee
-        )
+    for seed in trange(6100, 6100 + TRAINING, desc="Simulating"):
+        _write_pair(folder / "train", seed, None)
+    for seed, case in enumerate(tqdm(people, "Simulating"), 6012):
+        _write_pair(folder / "test", seed, register(bones, read_knee(case)).knee)
     (folder / "complete").touch()
 
 

@@ -111,7 +111,7 @@ def draw(rows: list[dict[str, Any]], test: Path, output: Path) -> None:
             grey, ours, true = (one.in_slice_order(plane) for one in (image, mask, truth))
             index, spacing = (
                 (true == 4).sum((1, 2)).argmax(),
-                image.grid.reordered(image.grid.slice_order(plane)).spacing,
+                image.grid.sliced(plane).spacing,
             )
             axes.imshow(grey[index], "gray", vmax=np.percentile(grey, 99.7), aspect=spacing[1] / spacing[2])
             for labels, colour in ((true, "gold"), (ours, "deepskyblue")):

@@ -3,9 +3,20 @@
 import importlib
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
-COMMANDS = ("segment", "inspect", "adapt", "train", "evaluate", "demo", "translate", "supervised")
+COMMANDS = (
+    "segment",
+    "inspect",
+    "adapt",
+    "train",
+    "evaluate",
+    "compare",
+    "demo",
+    "translate",
+    "supervised",
+    "register",
+)
 # Commands of two words: `susan.shape_build` is `susan shape build`.
 GROUPS = {"synthesis": ("train", "apply"), "shape": ("build", "fit")}
 

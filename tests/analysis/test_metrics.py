@@ -6,9 +6,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from monai.metrics import compute_average_surface_distance, compute_dice, compute_hausdorff_distance
+from nibabel.orientations import apply_orientation
 from scipy import ndimage
 
-from susan.analysis.metrics import score
+from builders import AXIS_ORDERS
+from susan.analysis.compartments import central_slices
+from susan.analysis.metrics import label_scores, score
+from susan.io.geometry import Grid
+from susan.io.volume import Volume
 
 
 def test_parallel_plates_have_known_scores():
@@ -37,3 +42,30 @@ def test_scores_are_symmetric_and_agree_with_monai(seed, spacing):
     assert ours.assd_mm == pytest.approx(assd.item(), rel=1e-4)
     hd95 = compute_hausdorff_distance(*pair, True, percentile=95, spacing=spacing)
     assert ours.hd95_mm == pytest.approx(hd95.item(), rel=1e-4)
+
+
+def plates():
+    """Slices of 2 mm. Tibial plates are centred on 7 and 27, condyles on 8 and 26, and the trochlea lies in front."""
+    labels = np.zeros((36, 40, 12), np.uint8)
+    labels[2:13, 10:30, 3] = labels[22:33, 10:30, 3] = 4
+    labels[4:13, 5:30, 5] = labels[22:31, 5:30, 5] = labels[10:25, 30:38, 5] = 2
+    return Volume(labels, Grid(labels.shape, np.diag([2.0, 1, 1, 1])))
+
+
+@given(st.sampled_from(AXIS_ORDERS))
+def test_central_voe_is_that_of_three_slices_in_each_compartment(order):
+    truth = plates()
+    mask = truth.array.copy()
+    mask[6] = mask[:5] = mask[14:20] = 0  # one of the six tibial slices, and none of the femoral ones
+    mask[25][mask[25] == 2] = mask[7][mask[7] == 2] = 0
+    turned = Volume(apply_orientation(truth.array, order), truth.grid.reordered(order))
+    found = label_scores(apply_orientation(mask, order), turned, (1, 2, 4))
+    femoral = (truth.array[[7, 25]] == 2).sum() / (truth.array[[7, 8, 9, 25, 26, 27]] == 2).sum()
+    assert (found[4]["central_voe"], found[2]["central_voe"]) == pytest.approx((1 / 6, femoral))
+    assert "central_voe" not in found[1]
+
+
+def test_one_compartment_has_no_central_voe():
+    truth = plates()
+    truth.array[18:] = 0
+    assert central_slices(truth) == {}

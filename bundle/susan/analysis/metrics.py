@@ -1,12 +1,15 @@
-"""Agreement of a mask with its reference (equations 13 to 15 of the paper, and HD95)."""
+"""Agreement of a mask with its reference (equations 12 to 15 of the paper, and HD95)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
+
+from susan.analysis.compartments import central_slices
+from susan.io.volume import Volume
 
 
 class Scores(NamedTuple):
@@ -16,20 +19,48 @@ class Scores(NamedTuple):
     hd95_mm: float
 
 
+def accuracy(predicted: np.ndarray, reference: np.ndarray) -> float:
+    """The share of pixels with the right label."""
+    return float(np.mean(predicted == reference))
+
+
 def dice(predicted: np.ndarray, reference: np.ndarray) -> float:
     """NaN where both are empty."""
     total = np.count_nonzero(predicted) + np.count_nonzero(reference)
     return float(2 * np.count_nonzero(predicted & reference) / total) if total else math.nan
 
 
+def voe(predicted: np.ndarray, reference: np.ndarray) -> float:
+    overlap = dice(predicted, reference)
+    return 1 - overlap / (2 - overlap)
+
+
 def score(predicted: np.ndarray, reference: np.ndarray, spacing: Sequence[float] | np.ndarray) -> Scores:
     """Compare two boolean volumes. Distances are infinite where one is empty, and all is NaN where both are."""
-    overlap = dice(predicted, reference)
-    voe = 1 - overlap / (2 - overlap)
+    overlaps = dice(predicted, reference), voe(predicted, reference)
     if not (predicted.any() and reference.any()):
-        distance = math.nan if math.isnan(overlap) else math.inf
-        return Scores(overlap, voe, distance, distance)
-    ours, theirs = (np.argwhere(mask & ~ndimage.binary_erosion(mask)) * spacing for mask in (predicted, reference))
+        distance = math.nan if math.isnan(overlaps[0]) else math.inf
+        return Scores(*overlaps, distance, distance)
+    (box,) = ndimage.find_objects((predicted | reference).view(np.uint8))
+    borders = (mask & ~ndimage.binary_erosion(mask) for mask in (predicted[box], reference[box]))
+    ours, theirs = (np.argwhere(border) * spacing for border in borders)
     there, back = KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]
     hd95 = max(np.percentile(there, 95), np.percentile(back, 95))
-    return Scores(overlap, voe, float(np.concatenate([there, back]).mean()), float(hd95))
+    return Scores(*overlaps, float(np.concatenate([there, back]).mean()), float(hd95))
+
+
+def label_scores(predicted: np.ndarray, reference: Volume, labels: Iterable[int]) -> dict[int, dict[str, float]]:
+    """The scores of each label by name. A knee's cartilages also have "central_voe"."""
+    truth = reference.array
+    found = {label: score(predicted == label, truth == label, reference.grid.spacing)._asdict() for label in labels}
+    ours, theirs = (one.in_slice_order("sagittal") for one in (Volume(predicted, reference.grid), reference))
+    for label, cuts in central_slices(reference).items():
+        if label in found:
+            found[label]["central_voe"] = voe(ours[cuts] == label, theirs[cuts] == label)
+    return found
+
+
+def emptiness(scores: dict[str, float]) -> str:
+    if math.isnan(scores["dice"]):
+        return "in neither mask nor reference"
+    return "in only one of mask and reference" if math.isinf(scores["assd_mm"]) else ""

@@ -14,6 +14,8 @@ NEGATIVE = -0.2  # correlation of x and F(x)
 MIN_AGREEMENT = 0.5
 MIN_CONTRAST = 0.2  # of F(x), in standard deviations of x
 SHARE_MARGIN = 4.0  # a label's share of the target slices against its share of the source slices
+LEAST_ATLASES = 3
+MIN_ATLAS_AGREEMENT = 0.6
 
 
 class Expected(TypedDict):
@@ -79,3 +81,11 @@ def collapse_doubts(signs: Mapping[str, float], names: Sequence[str]) -> list[st
         if not 1 / SHARE_MARGIN <= ratio <= SHARE_MARGIN:
             reasons.append(f"{name} covers {ratio:.2f} times as much of the masks as of the labels")
     return [f"training collapsed or ended too early: {'; '.join(reasons)}"] if reasons else []
+
+
+def atlas_doubts(agreements: Sequence[float], names: Sequence[str], registered: int, atlases: int) -> list[str]:
+    """`agreements` has each label's Dice between the mask and the mean atlas that was registered."""
+    if registered < max(LEAST_ATLASES, atlases / 2):
+        return [f"{registered} of {atlases} atlases were registered, too few to check the mask by their agreement"]
+    unsure = [name for name, found in zip(names, agreements, strict=True) if found < MIN_ATLAS_AGREEMENT]
+    return [f"the atlases disagree on {', '.join(unsure)}"] if unsure else []

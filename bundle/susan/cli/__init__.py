@@ -16,7 +16,15 @@ import susan
 from susan.errors import SusanError, UsageError
 from susan.io.outcome import Outcome
 
-FOR_THE_PAPERS = ("translate", "supervised", "synthesis train", "synthesis apply", "shape build", "shape fit")
+FOR_THE_PAPERS = (
+    "translate",
+    "supervised",
+    "register",
+    "synthesis train",
+    "synthesis apply",
+    "shape build",
+    "shape fit",
+)
 FLAG = re.compile(r"--?[a-zA-Z]")
 INTERRUPTED = 130
 
@@ -63,7 +71,7 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
 
     @functools.wraps(command)
     def record(*args: Any, **kwargs: Any) -> None:
-        calls.append(inspect.signature(command).bind(*args, **kwargs).arguments)
+        calls.append(inspect.signature(command).bind(*args, **kwargs))
 
     asks_help = {"-h", "--help"} & set(arguments)
     hints, words = typing.get_type_hints(command), name.split()
@@ -75,7 +83,10 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
     arguments = [f"{one}=True" if one[:2] == "--" and hints.get(one[2:]) is bool else one for one in arguments]
     tree = {words[0]: {words[1]: record} if words[1:] else record}
     fire.Fire(tree, [*words, *(["--", "--help"] if asks_help else map(_quoted, arguments))], "susan")
-    return functools.partial(command, **{key: _typed(key, value, hints[key]) for key, value in calls[0].items()})
+    (call,) = calls
+    for key, value in call.arguments.items():
+        call.arguments[key] = value if isinstance(value, tuple) else _typed(key, value, hints[key])
+    return functools.partial(command, *call.args, **call.kwargs)
 
 
 def _quoted(argument: str) -> str:

@@ -1,10 +1,12 @@
 """The components that the configs name. Run folders store these names, so none is ever removed."""
 
 from susan.engines.adaptation import AdaptationJob, StartingModel
+from susan.engines.atlases import Atlases
 from susan.engines.batches import SliceBatches
 from susan.engines.cohort import Cohort
 from susan.engines.evaluator import CaseEvaluator
-from susan.engines.handlers import Checkpoints, Progress, TensorBoardScalars
+from susan.engines.focus import CartilageFocus
+from susan.engines.handlers import Checkpoints, Progress, TensorBoardScalars, TranslatorSnapshots
 from susan.engines.inferers import SlabSynthesiser, SliceSegmenter, SliceTranslator
 from susan.engines.inputs import chosen_scans, labelled_scans
 from susan.engines.losses import LeastSquaresGanLoss, LogGanLoss, SegmentationLoss
@@ -29,6 +31,8 @@ from susan.io.labels import label_names, parse_label_map
 
 __all__ = [
     "AdaptationJob",
+    "Atlases",
+    "CartilageFocus",
     "CaseEvaluator",
     "Checkpoints",
     "Cohort",
@@ -63,6 +67,7 @@ __all__ = [
     "TrainedModel",
     "TrainingJob",
     "Translation",
+    "TranslatorSnapshots",
     "Validation",
     "bundle_root",
     "chosen_scans",

@@ -1,6 +1,5 @@
 """The scans of a training run, all checked before the first step."""
 
-import hashlib
 import logging
 import tempfile
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from susan.errors import ScanError, UsageError
 from susan.io.case import Case
 from susan.io.geometry import Grid
 from susan.io.labels import read_labels
-from susan.io.read import read_scan
+from susan.io.read import read_scan, scan_hash
 from susan.io.volume import Volume
 from susan.transforms.simulation.scans import Protocol, write_cohort
 
@@ -36,6 +35,7 @@ class Member:
     digest: str
     structures: list[Structure] = field(default_factory=list)
     thinnest_mm: float = np.inf
+    image_digest: str = ""  # without the labels
 
     @property
     def subject(self) -> str:
@@ -48,6 +48,8 @@ class Cohort:
     `series` chooses among the target scans, or among the source scans where there is no target. With `drawn_source`
     there are no source scans, since the dataset simulates them as it goes.
     """
+
+    PURPOSE = "trained on"
 
     def __init__(
         self,
@@ -87,7 +89,7 @@ class Cohort:
             if self.source and not any(member.structures[index].pieces for member in self.source):
                 self._faults.append(f"label {index + 1} ({name}) is in no label map; name your labels with --labels")
         if self._faults:
-            raise UsageError("\n  ".join(["the data cannot be trained on:", *self._faults]))
+            raise UsageError("\n  ".join([f"the data cannot be {self.PURPOSE}:", *self._faults]))
         self.planes = sorted({member.grid.plane for member in self.source})
         alike = [member for member in self.target if member.grid.plane in self.planes or drawn_source]
         if len(alike) < len(self.target):
@@ -125,13 +127,14 @@ class Cohort:
             raise ScanError(f"label map and image are {error}") from None
 
     def _member(self, image: Case, label: Case | None, scan: Volume, labels: Volume | None) -> Member:
-        grid = scan.grid.reordered(scan.grid.slice_order())
-        digest = hashlib.sha256(scan.in_slice_order().tobytes() + repr(grid.spacing.round(3).tolist()).encode())
+        grid = scan.grid.sliced()
+        digest = scan_hash(scan)
+        image_digest = digest.hexdigest()
         if labels is None:
-            return Member(image, label, grid, digest.hexdigest())
+            return Member(image, label, grid, image_digest)
         mask = labels.in_slice_order()
         digest.update(mask.tobytes())
         structures = [measure(mask, grid.spacing, value) for value in range(1, len(self.labels) + 1)]
         present = [value for value, structure in enumerate(structures, 1) if structure.pieces]
         thinnest = min(thickness_mm(mask == value, grid.spacing[1:]) for value in present)
-        return Member(image, label, grid, digest.hexdigest(), structures, thinnest)
+        return Member(image, label, grid, digest.hexdigest(), structures, thinnest, image_digest)

@@ -17,10 +17,11 @@ from tqdm import tqdm
 
 from susan import __version__
 from susan.engines import running
-from susan.engines.model import StoredShapeModel, TrainedModel
-from susan.io.batch import Batch, Product
+from susan.engines.model import Model
+from susan.io.batch import TRAINED_ON, Batch, Product
 from susan.io.nifti import encode_nifti
 from susan.io.outcome import Outcome
+from susan.io.read import scan_hash
 from susan.io.volume import Volume
 from susan.reports.batch import write_batch_report
 from susan.reports.pictures import comparison, overlay
@@ -43,7 +44,7 @@ class CaseEvaluator(Evaluator):
         self,
         device: torch.device | str,
         dataset: Dataset,
-        model: TrainedModel | StoredShapeModel,
+        model: Model,
         inferer: Inferer | None,
         postprocessing: Callable[[dict], dict],
         output_dir: Path | str,
@@ -58,7 +59,8 @@ class CaseEvaluator(Evaluator):
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
 
     def run(self, global_epoch: int = 1) -> Outcome:  # type: ignore[override]
-        folder, _ = Path(self.output_dir), self.model.network  # weights that cannot be loaded fail once, here
+        folder = Path(self.output_dir)
+        self.model.load()  # weights that cannot be loaded fail once, here
         shaping = {key: value for key, value in self.settings.items() if key not in running.JOB_IDS}
         digest = hashlib.sha256(json.dumps([__version__, shaping], sort_keys=True).encode()).hexdigest()
         self._batch = Batch(folder, KINDS[self.kind][0], self.model.digest[:16], digest)
@@ -73,7 +75,7 @@ class CaseEvaluator(Evaluator):
     def process(self, item: dict[str, Any]) -> dict[str, Any]:
         data = self.dataset.transform(item)
         if self.inferer:
-            data["pred"] = self.inferer(data["image"][None].to(self.state.device), self.model.network)[0].cpu()
+            data["pred"] = self.inferer(data["image"][None].to(self.state.device), self.model.load())[0].cpu()
         return self.postprocessing(data)
 
     def predict(self, item: dict[str, Any]) -> Product:
@@ -84,6 +86,8 @@ class CaseEvaluator(Evaluator):
         result = Volume(array, grid) if is_regridded else Volume(array, scan.grid, scan.header)
         picture = (overlay if self.kind == "mask" else comparison)(scan, result)
         doubts = [*self.model_doubts, *data.get("doubts", [])]
+        if self.model.trained_on and (side := self.model.trained_on.get(scan_hash(scan).hexdigest())):
+            scan.notes.append(TRAINED_ON[side])
         return Product(encode_nifti(result, KINDS[self.kind][1]), scan.notes, doubts, picture)
 
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:

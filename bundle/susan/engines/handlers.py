@@ -2,11 +2,13 @@
 
 import sys
 import time
+from pathlib import Path
 
 from ignite.engine import Events
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from susan.engines.model import save_tensors
 from susan.engines.trainer import ResumableTrainer
 
 
@@ -80,3 +82,17 @@ class TensorBoardScalars:
 
     def _close(self) -> None:
         self._writer.close()
+
+
+class TranslatorSnapshots:
+    """Keeps F's weights at every validation, as RUN/checkpoints/forward/<step>.pt."""
+
+    FOLDER = Path("checkpoints/forward")
+
+    def attach(self, trainer: ResumableTrainer) -> None:
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._when_due)
+
+    def _when_due(self, trainer: ResumableTrainer) -> None:
+        step, validations = trainer.state.iteration, trainer.history.validations
+        if trainer.method.F and validations and validations[-1]["step"] == step:
+            save_tensors(trainer.run_folder.path / self.FOLDER / f"{step}.pt", trainer.method.F.state_dict())

@@ -4,7 +4,7 @@ import io
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import nn
@@ -52,6 +52,19 @@ def written_labels(labels: str | Sequence[str], knee: bool, patella: bool) -> li
     return label_names(labels)[: (PATELLAR_CARTILAGE if patella else TIBIAL_CARTILAGE) if knee else None]
 
 
+class Model(Protocol):
+    """What a batch applies."""
+
+    @property
+    def digest(self) -> str: ...
+
+    @property
+    def trained_on(self) -> dict[str, str]:
+        """Whether each scan that went into it was "source" or "target", by the scan's hash."""
+
+    def load(self) -> Any: ...
+
+
 class TrainedModel:
     """The network for scans of one `contrast`: B for "target", F for "source". Weights load strictly, on first use."""
 
@@ -88,9 +101,19 @@ class TrainedModel:
             raise SusanError(f"{self.path} does not fit the network in its configs") from None
         return self._untrained.to(self.device).eval()
 
+    def load(self) -> Any:
+        return self.network
+
     @cached_property
     def digest(self) -> str:
         return file_digest(self.path)
+
+    @cached_property
+    def trained_on(self) -> dict[str, str]:
+        if not (self.root / "run.json").is_file():
+            return {}
+        run = read_json(self.root / "run.json")
+        return dict.fromkeys(run["scans"]["target"], "target") | dict.fromkeys(run.get("source_images", []), "source")
 
 
 class StoredShapeModel:
@@ -98,10 +121,9 @@ class StoredShapeModel:
 
     def __init__(self, path: Path | str | None) -> None:
         self.path = Path(path or shipped("shape.npz"))
+        self.trained_on: dict[str, str] = {}
 
-    @property
-    def network(self) -> Any:
-        """What stands in its place."""
+    def load(self) -> Any:
         return load_shape_model(self.path)
 
     @cached_property

@@ -13,6 +13,7 @@ from susan.registration.intensity import SCALE, TISSUE
 BAND = (0.3, 0.36)  # of each pair's tissue, counted along its slices
 CENTRES = 20_000  # of a pair; patches lie around these points of its tissue
 AIR_SHARE = 0.1
+FOCUS_SHARE = 0.75  # of the patches, where a pair has a focus
 FLAT_WEIGHT = 0.05  # beside the squared change from slice to slice
 
 
@@ -26,6 +27,8 @@ class Part(NamedTuple):
 
 class PairBatches(torch.utils.data.Dataset):
     """In a batch, "image" is what `network` takes, and "target" `size` pixels a side of its answer, or NaN.
+
+    "focus" is 1 at those of its pixels that matter most.
 
     Args:
         held_out: The share of subjects that is kept for validation. With fewer than `least_subjects`, a band of slices
@@ -65,11 +68,19 @@ class PairBatches(torch.utils.data.Dataset):
                 is_kept[:] = pair.subject in kept
             allowed = is_kept == self.validation
             if (usable := tissue & allowed[:, None, None]).any():
-                change = np.abs(np.diff(pair.voxels[1, :, ::4, ::4].astype(np.float32), axis=0, prepend=np.nan))
-                weights = np.nan_to_num(change[usable]).astype(float) ** 2 * self.augment + FLAT_WEIGHT
-                centres = random.choice(np.argwhere(usable) * (1, 4, 4), CENTRES, p=weights / weights.sum())
+                centres = random.choice(np.argwhere(usable) * (1, 4, 4), CENTRES, p=self._chances(pair, usable))
                 parts.append(Part(pair, allowed, centres.astype(np.int16)))
         return parts
+
+    def _chances(self, pair: AlignedPair, usable: np.ndarray) -> np.ndarray:
+        weights = np.full(usable.sum(), FLAT_WEIGHT)
+        if self.augment:
+            change = np.diff(pair.voxels[1, :, ::4, ::4].astype(np.float32), axis=0, prepend=np.nan)
+            weights += np.nan_to_num(change[usable]).astype(float) ** 2
+        weights /= weights.sum()
+        if pair.focus is not None and (inside := pair.focus[:, ::4, ::4][usable]).any():
+            return (1 - FOCUS_SHARE) * weights + FOCUS_SHARE * inside / inside.sum()
+        return weights
 
     def __len__(self) -> int:
         voxels = sum(part.allowed.sum() * part.pair.voxels[0, 0].size for part in self.parts)
@@ -79,12 +90,12 @@ class PairBatches(torch.utils.data.Dataset):
         random, margin = np.random.default_rng([self.seed, 1 + self.validation, step]), self.network.margin
         side = self.size + 2 * margin
         cut = [self._cut(random, side * 3 // 2 if self.augment else side) for _ in range(self.batch_size)]
-        image, target = (torch.from_numpy(np.stack(one)).float() for one in zip(*cut, strict=True))
-        if self.augment:
-            image, target = _varied(image, target, side, random)
-        return {"image": image, "target": target[..., margin : margin + self.size, margin : margin + self.size]}
+        parts = [torch.from_numpy(np.stack(one)).float() for one in zip(*cut, strict=True)]
+        image, *answers = _varied(parts, side, random) if self.augment else parts
+        target, focus = (one[..., margin : margin + self.size, margin : margin + self.size] for one in answers)
+        return {"image": image, "target": target, "focus": focus.clamp(0, 1)}
 
-    def _cut(self, random: np.random.Generator, side: int) -> tuple[np.ndarray, np.ndarray]:
+    def _cut(self, random: np.random.Generator, side: int) -> tuple[np.ndarray, ...]:
         pair, allowed, centres = self.parts[random.integers(len(self.parts))]
         shape, centre = pair.voxels.shape[1:], centres[random.integers(CENTRES)].astype(int)
         centre[1:] = (
@@ -93,25 +104,35 @@ class PairBatches(torch.utils.data.Dataset):
         sizes = (self.network.slices, side, side)
         wanted = [at + np.arange(size) - size // 2 for at, size in zip(centre, sizes, strict=True)]
         taken = [one.clip(0, size - 1) for one, size in zip(wanted, shape, strict=True)]
-        both = pair.voxels[:, *(slice(one[0], one[-1] + 1) for one in taken)].view(np.ndarray)
-        for axis, one in enumerate(taken, 1):
-            both = both if both.shape[axis] == len(one) else both.take(one - one[0], axis)
+        both = _taken(pair.voxels, taken)
         depth, rows, columns = (one == other for one, other in zip(wanted, taken, strict=True))
         middle = slice((sizes[0] - self.network.outputs) // 2, (sizes[0] + self.network.outputs) // 2)
         known = (depth & allowed[taken[0]])[middle, None, None] & rows[:, None] & columns
-        return both[0], np.where(known, both[1, middle], np.float16("nan"))
+        focus = np.zeros((1, side, side), bool)  # that of the middle slice serves for all
+        if pair.focus is not None:
+            focus = _taken(pair.focus, [centre[:1], *taken[1:]])
+        return both[0], np.where(known, both[1, middle], np.float16("nan")), focus
 
 
-def _varied(image: torch.Tensor, target: torch.Tensor, side: int, random: np.random.Generator) -> list[torch.Tensor]:
-    count, slices = image.shape[:2]
+def _taken(array: np.ndarray, indices: list[np.ndarray]) -> np.ndarray:
+    """Along the last three axes, by runs of indices that may repeat at their ends."""
+    array = array[..., *(slice(one[0], one[-1] + 1) for one in indices)].view(np.ndarray)
+    for axis, one in enumerate(indices, -3):
+        array = array if array.shape[axis] == len(one) else array.take(one - one[0], axis)
+    return array
+
+
+def _varied(parts: list[torch.Tensor], side: int, random: np.random.Generator) -> list[torch.Tensor]:
+    """The image, and what must move with it."""
+    image, count = parts[0], len(parts[0])
     angle, zoom = random.normal(0, 0.15, count), np.exp(random.uniform(-0.12, 0.12, count))
     cosine, sine, zero = np.cos(angle) * zoom, np.sin(angle) * zoom, np.zeros(count)
     matrix = torch.tensor(np.array([[cosine, -sine, zero], [sine, cosine, zero]])).movedim(-1, 0).float()
     where = functional.affine_grid(matrix * side / image.shape[-1], [count, 1, side, side], align_corners=False)
-    both, start = torch.cat([image, target], 1), (image.shape[-1] - side) // 2
+    both, start = torch.cat(parts, 1), (image.shape[-1] - side) // 2
     turned = functional.grid_sample(both[1::2], where[1::2], "bicubic", "border", align_corners=False)
     both = torch.cat([both[::2, :, start : start + side, start : start + side], turned])  # half keep their sharpness
     mirrored = torch.from_numpy(random.random(count) < 0.5).view(-1, 1, 1, 1)
-    image, target = (torch.where(mirrored, one.flip(1), one) for one in (both[:, :slices], both[:, slices:]))
+    image, *rest = (torch.where(mirrored, one.flip(1), one) for one in both.split([p.shape[1] for p in parts], 1))
     gain, gamma = torch.from_numpy(np.exp(random.normal(0, 0.07, (2, count, 1, 1, 1)))).float()
-    return [((image / SCALE + 1).clamp(min=1e-3) ** gamma * gain - 1) * SCALE, target]
+    return [((image / SCALE + 1).clamp(min=1e-3) ** gamma * gain - 1) * SCALE, *rest]

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,21 +30,29 @@ from susan.registration.rigid import align
 
 MAX_SPACING_RATIO = 1.3  # of a target scan's voxels against the median
 SWAPPED = 1.5  # times the slice spacing
+Focus = Callable[[Case], Volume | None]
 logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
 class AlignedPair:
-    """`voxels` holds both scans, standardised, on `grid`. The second is NaN where either has no data."""
+    """`voxels` holds both scans, standardised, on `grid`. The second is NaN where either has no data.
+
+    `focus` marks the voxels that matter most, where there are such.
+    """
 
     voxels: np.ndarray
     grid: Grid
     subject: str
     agreement: float
+    focus: np.ndarray | None = None
 
 
 class Pairs:
-    """Scans to synthesise from (`source`) and to (`target`), paired by name. `learned` is what inference needs."""
+    """Scans to synthesise from (`source`) and to (`target`), paired by name. `learned` is what inference needs.
+
+    `focus` finds the region that matters most in a source scan.
+    """
 
     def __init__(
         self,
@@ -52,7 +61,9 @@ class Pairs:
         series: object = None,
         to_series: object = None,
         echo: int | None = None,
+        focus: Focus | None = None,
     ) -> None:
+        self.focus = focus
         self.source: list[Member] = []
         self.target: list[Member] = []
         self.aligned: list[AlignedPair] = []
@@ -85,16 +96,17 @@ class Pairs:
         """Fills `aligned`, from files in `folder` so that memory does not grow with the cohort."""
         faults, members = [], sorted(zip(self.source, self.target, strict=True), key=lambda both: both[0].digest)
         for source, target in tqdm(members, "Aligning", unit="pair", leave=False, disable=None):
-            voxels, record = (folder / f"{source.digest}{suffix}" for suffix in (".npy", ".json"))
+            voxels, focus, record = (folder / f"{source.digest}{suffix}" for suffix in (".npy", ".focus", ".json"))
             if not record.exists():
-                write_json(record, _aligned(source, target, voxels))
+                write_json(record, _aligned(source, target, voxels, self.focus))
             found = read_json(record)
             if found["fault"]:
                 faults.append(f"{source.image.name}: {found['fault']}")
                 continue
             array = np.load(voxels, mmap_mode="r")
             grid = Grid(array.shape[1:], np.array(found["affine"]))
-            self.aligned.append(AlignedPair(array, grid, source.subject, found["agreement"]))
+            region = np.load(focus, mmap_mode="r") if focus.exists() else None
+            self.aligned.append(AlignedPair(array, grid, source.subject, found["agreement"], region))
         if faults:
             raise UsageError("\n  ".join(["these pairs cannot be trained on; take them out, or mend them:", *faults]))
         logger.info("Checked and aligned %d pair%s.", len(members), "s" * (len(members) > 1))
@@ -102,7 +114,7 @@ class Pairs:
     def _add(self, cases: tuple[Case, Case], scans: list[Volume]) -> bool:
         plane = scans[0].grid.plane
         digests = [hashlib.sha256(scan.in_slice_order(plane).tobytes()).hexdigest() for scan in scans]
-        grids = [scan.grid.reordered(scan.grid.slice_order(plane)) for scan in scans]
+        grids = [scan.grid.sliced(plane) for scan in scans]
         geometry = [(grid.affine.round(2) + 0.0).tolist() for grid in grids]
         self.source.append(
             Member(cases[0], None, grids[0], hashlib.sha256(repr([digests, geometry]).encode()).hexdigest())
@@ -111,17 +123,17 @@ class Pairs:
         return digests[0] != digests[1]
 
     def _misfits(self) -> list[str]:
-        counts = Counter(one.digest for one in self.target)
+        counts, faults = Counter(one.digest for one in self.target), []
         if len(planes := sorted({one.grid.plane for one in self.source})) > 1:
-            return [f"FROM holds {' and '.join(planes)} scans; choose one plane with --series"]
+            faults.append(f"FROM holds {' and '.join(planes)} scans; choose one plane with --series")
         if any(
             to.grid.spacing[0] > SWAPPED * one.grid.spacing[0] for one, to in zip(self.source, self.target, strict=True)
         ):
-            return ["TO has thicker slices than FROM; give the thick-slice scans first"]
+            faults.append("TO has thicker slices than FROM; give the thick-slice scans first")
         if twice := [one.image.name for one in self.target if counts[one.digest] > 1]:
-            return [f"TO holds the same scan more than once: {', '.join(twice)}"]
+            faults.append(f"TO holds the same scan more than once: {', '.join(twice)}")
         usual = np.median([one.grid.spacing for one in self.target], 0) if self.target else 1
-        return [
+        return faults + [
             f"TO {one.image.name} has {one.grid}, unlike the other scans there"
             for one in self.target
             if np.abs(np.log(one.grid.spacing / usual)).max() > np.log(MAX_SPACING_RATIO)
@@ -146,7 +158,7 @@ def _paired(sources: list[Case], targets: list[Case]) -> tuple[list[tuple[Case, 
     return named.pairs + rest.pairs, faults + named.ambiguous
 
 
-def _aligned(source: Member, target: Member, path: Path) -> dict[str, Any]:
+def _aligned(source: Member, target: Member, path: Path, focus: Focus | None) -> dict[str, Any]:
     moving, fixed = read_scan(source.image), read_scan(target.image)
     found = align(moving, fixed)
     if found.fault:
@@ -159,5 +171,7 @@ def _aligned(source: Member, target: Member, path: Path) -> dict[str, Any]:
     depths = np.arange(len(moved))[:, None, None].clip(covered.argmax(0), len(moved) - 1 - covered[::-1].argmax(0))
     moved = np.nan_to_num(np.take_along_axis(moved, depths, 0), nan=np.nanmin(moved))
     write_array(path, np.stack([moved, np.where(covered, truth, np.nan)]).astype(np.float16))
+    if region := focus and focus(source.image):
+        write_array(path.with_suffix(".focus"), resampled(region, target.grid, found.to_moving, True)[box] > 0.3)
     affine = target.grid.affine @ from_matvec(np.eye(3), [span.start for span in box])
     return {"fault": "", "agreement": found.agreement, "affine": affine.tolist()}

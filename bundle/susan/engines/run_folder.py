@@ -65,7 +65,8 @@ class RunFolder:
             prepare()
             if not record.exists():
                 content = {"format": FORMAT, "settings": self.settings, "scans": self.digests}
-                write_json(record, content | {"subjects": self.subjects, "start": self.start})
+                images = sorted(filter(None, (member.image_digest for member in self.cohort.source)))
+                write_json(record, content | {"subjects": self.subjects, "start": self.start, "source_images": images})
             if not (self.path / CHECKPOINT).exists():
                 self._write_configs()
             check_format(self.path)

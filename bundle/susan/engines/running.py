@@ -17,8 +17,24 @@ from susan.io.outcome import Outcome
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the bundle inside the package; a checkout has it at its top.
 BUNDLE_ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1]
-FOLDER_IDS = ("bundle_root", "dataset_dir", "source_dir", "target_dir", "start_dir", "output_dir", "shape_file")
-LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo")  # where data is and what runs it: not settings
+FOLDER_IDS = (
+    "bundle_root",
+    "dataset_dir",
+    "source_dir",
+    "target_dir",
+    "start_dir",
+    "output_dir",
+    "warp_dir",
+    "shape_file",
+)
+LOCAL_IDS = (
+    *FOLDER_IDS,
+    "device",
+    "series",
+    "to_series",
+    "echo",
+    "jobs",
+)  # where data is and what runs it: not settings
 JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
 ENTRY_IDS = (*JOB_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
 OPTIONAL_IDS = (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from susan.analysis.metrics import Scores, score
+from susan.analysis.metrics import emptiness, label_scores, score
 from susan.engines.evaluator import CaseEvaluator
 from susan.errors import ScanError, UsageError
 from susan.io.atomic import locked
@@ -27,7 +27,7 @@ def pair_masks(predicted: Path, reference: Path, exclude: Path | None = None) ->
     masks, references = find_cases(predicted, exclude or reference), find_cases(reference, predicted)
     if predicted.is_file() and reference.is_file() and len(masks) == len(references) == 1:
         return Pairing([(masks[0], references[0])])
-    pairing = pair(_label_maps(masks), _label_maps(references))
+    pairing = pair(label_maps(masks), label_maps(references))
     if pairing.ambiguous:
         raise UsageError("; ".join(pairing.ambiguous))
     return pairing
@@ -35,23 +35,23 @@ def pair_masks(predicted: Path, reference: Path, exclude: Path | None = None) ->
 
 def score_pairs(pairing: Pairing, folder: Path, label_map: dict[int, int] | None = None) -> Outcome:
     """Masks are on the left of `pairing` and references on its right. `label_map` applies to the references."""
-    scored: dict[str, dict[int, Scores]] = {}
-    unscored = {_name(case): "no mask from the model for this reference" for case in pairing.only_right}
+    scored: dict[str, dict[int, dict[str, float]]] = {}
+    unscored = {case_name(case): "no mask from the model for this reference" for case in pairing.only_right}
     for mask, reference in tqdm(pairing.pairs, "Scoring", unit="scan", leave=False, disable=None):
         try:
-            scored[_name(mask)] = _score_case(mask, reference, label_map)
+            scored[case_name(mask)] = _score_case(mask, reference, label_map)
         except ScanError as error:
-            unscored[_name(mask)] = str(error)
+            unscored[case_name(mask)] = str(error)
     failed = bool(unscored) or not scored
-    unscored |= {_name(case): "no reference for this mask" for case in pairing.only_left}
+    unscored |= {case_name(case): "no reference for this mask" for case in pairing.only_left}
     labels = sorted({label for scores in scored.values() for label in scores})
-    both_empty = score(np.zeros(1, bool), np.zeros(1, bool), [1])
+    both_empty = score(np.zeros(1, bool), np.zeros(1, bool), [1])._asdict()
     rows: list[dict[str, Any]] = []
     for case in sorted(scored | unscored):
         for label in labels or [0]:
             if case in scored:
                 scores = scored[case].get(label, both_empty)
-                rows.append({"case": case, "label": label, **scores._asdict(), "notes": _emptiness(scores)})
+                rows.append({"case": case, "label": label, **scores, "notes": emptiness(scores)})
             else:
                 rows.append({"case": case, "label": label or None, "notes": unscored[case]})
     for case, reason in unscored.items():
@@ -80,7 +80,7 @@ class EvaluationJob:
         return score_pairs(pairing, folder, self.label_map)
 
 
-def _label_maps(cases: list[Case]) -> list[Case]:
+def label_maps(cases: list[Case]) -> list[Case]:
     cases = [case for case in cases if not case.skipped and not case.frames]
     marked = {case.name for case in cases if is_label(case.name) or case.name.endswith("_seg")}
     keys = set(map(pair_key, marked))
@@ -89,18 +89,12 @@ def _label_maps(cases: list[Case]) -> list[Case]:
     ]
 
 
-def _name(case: Case) -> str:
+def case_name(case: Case) -> str:
     return pair_key(case.name) or case.name
 
 
-def _score_case(mask: Case, reference: Case, label_map: dict[int, int] | None) -> dict[int, Scores]:
+def _score_case(mask: Case, reference: Case, label_map: dict[int, int] | None) -> dict[int, dict[str, float]]:
     truth = read_labels(reference, label_map=label_map)
     predicted = read_labels(mask).on(truth.grid)
     labels = np.union1d(np.unique(predicted), np.unique(truth.array)).tolist()
-    return {label: score(predicted == label, truth.array == label, truth.grid.spacing) for label in labels if label}
-
-
-def _emptiness(scores: Scores) -> str:
-    if np.isnan(scores.dice):
-        return "in neither mask nor reference"
-    return "in only one of mask and reference" if np.isinf(scores.assd_mm) else ""
+    return label_scores(predicted, truth, filter(None, labels))

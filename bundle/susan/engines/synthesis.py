@@ -87,7 +87,7 @@ class SynthesisJob:
 
     def _forget_scans(self) -> None:
         for pair in self.pairs.aligned:
-            del pair.voxels  # Windows deletes no file that is still mapped
+            del pair.voxels, pair.focus  # Windows deletes no file that is still mapped
         if self.aligned.exists():
             shutil.rmtree(self.aligned)
 
@@ -98,7 +98,7 @@ class SynthesisJob:
         for pair in self.pairs.aligned[:EXAMPLES]:
             given, true = np.nan_to_num(pair.voxels.astype(np.float32), nan=-SCALE)
             found = (
-                bundle.inferer(as_tensor(given, pair.grid)[None].to(device), bundle.model.network)[0, 0].cpu().numpy()
+                bundle.inferer(as_tensor(given, pair.grid)[None].to(device), bundle.model.load())[0, 0].cpu().numpy()
             )
             examples.append(Example(comparison(*(Volume(one, pair.grid) for one in (given, found, true))), ""))
         return examples
@@ -106,6 +106,7 @@ class SynthesisJob:
     def _report(self, warnings: list[str], examples: list[Example]) -> None:
         agreements = [pair.agreement for pair in self.pairs.aligned]
         facts = {"Pairs": len(agreements), "Anatomy that matches": f"{min(agreements):.0%} to {max(agreements):.0%}"}
+        facts["Pairs with weight on cartilage"] = sum(pair.focus is not None for pair in self.pairs.aligned)
         history = self.trainer.history
         write_training_report(
             self.folder.path,

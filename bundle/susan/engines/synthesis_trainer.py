@@ -5,24 +5,40 @@ import copy
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from susan.engines.averaging import follow
 from susan.engines.pair_batches import PairBatches
 from susan.engines.trainer import ResumableTrainer
 from susan.engines.validation import Choice
 
+DETAIL_PIXELS = 7
+
 
 class Synthesis(nn.Module):
-    """`loss` compares voxels. With `averaging`, the decay of a moving average of the weights, that is the model."""
+    """`loss` compares voxels. With `averaging`, the decay of a moving average of the weights, that is the model.
 
-    def __init__(self, network: nn.Module, loss: nn.Module, averaging: float = 0.0) -> None:
+    In the focus, the error less its local mean is added `detail` times: a segmenter needs edges more than levels.
+    """
+
+    def __init__(self, network: nn.Module, loss: nn.Module, averaging: float = 0.0, detail: float = 0.0) -> None:
         super().__init__()
-        self.network, self.loss, self.averaging = network, loss, averaging
+        self.network, self.loss, self.averaging, self.detail = network, loss, averaging, detail
         self.averaged = copy.deepcopy(network).requires_grad_(False) if averaging else None
 
     @property
     def model(self) -> nn.Module:
         return self.averaged or self.network
+
+    def error(self, found: Tensor, target: Tensor, focus: Tensor) -> Tensor:
+        """The mean over the voxels where `target` is not NaN."""
+        known, target = target.isfinite(), target.nan_to_num()
+        errors = self.loss(found, target)
+        if self.detail and focus.any():
+            off = (found - target) * known
+            level = functional.avg_pool2d(off.mean(1, keepdim=True), DETAIL_PIXELS, 1, DETAIL_PIXELS // 2)
+            errors = errors + self.detail * focus * (off - level).abs()
+        return (errors * known).sum() / known.sum().clamp(min=1)
 
     def update_average(self, step: int) -> None:
         if self.averaged:
@@ -35,10 +51,10 @@ class SynthesisTrainer(ResumableTrainer):
     method: Synthesis
 
     def learn(self, step: int, batch: dict[str, Tensor]) -> dict[str, float]:
-        image, target = (batch[key].to(self.state.device) for key in ("image", "target"))
+        image, target, focus = (batch[key].to(self.state.device) for key in ("image", "target", "focus"))
         with self.autocast():
-            found, known = self.method.network(image).float(), target.isfinite()
-        loss = (self.method.loss(found, target.nan_to_num()) * known).sum() / known.sum().clamp(min=1)
+            found = self.method.network(image).float()
+        loss = self.method.error(found, target, focus)
         terms = self._finite({"error": loss})
         self._descend(loss, "network")
         return terms

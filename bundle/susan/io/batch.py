@@ -24,6 +24,10 @@ from susan.io.tables import write_table
 
 FORMAT = 1
 STATUSES = ("failed", "check", "ok", "skipped")  # in the order that they need attention
+TRAINED_ON = {
+    "source": "the model has seen this scan, with labels",
+    "target": "the model has seen this scan, unlabelled",
+}
 logger = logging.getLogger(__name__)
 
 
@@ -82,7 +86,7 @@ class Batch:
     def finish(self) -> list[Row]:
         """Write results.csv: this call's cases, and those of earlier calls whose file is still in the folder."""
         rows = {row.case + self.suffix: row for row in self.rows}
-        for record in filter(None, map(self._read_record, (self.folder / STATE_FOLDER).glob("*.json"))):
+        for record in _records(self.folder):
             row = Row(**record["row"])
             if (row.mask not in rows or rows[row.mask].status == "skipped") and (self.folder / row.mask).exists():
                 rows[row.mask] = row
@@ -95,20 +99,10 @@ class Batch:
         summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status]) or NO_SCANS
         return Outcome(summary, report, int(counts["failed"] > 0 or not counts["ok"] + counts["check"]), self.rows)
 
-    def _read_record(self, path: Path) -> dict[str, Any]:
-        """Without a readable record, an output counts as the user's own."""
-        try:
-            record = read_json(path)
-        except (FileNotFoundError, ValueError):
-            return {}
-        if record["format"] > FORMAT:
-            raise UsageError(f"{self.folder} was written by a newer release of SUSAN; upgrade to go on with it")
-        return record
-
     def _produce(self, case: Case, work: Callable[[], Product]) -> Row:
         name = case.name + self.suffix
         output, record_path = self.folder / name, self.folder / STATE_FOLDER / f"{_digest(name)}.json"
-        record = self._read_record(record_path)
+        record = _read_record(record_path)
         present = file_digest(output) if output.exists() else None
         if case.fault:
             raise ScanError(case.fault)
@@ -135,6 +129,28 @@ class Batch:
         write_json(record_path, record | {"row": asdict(row)})
         write_bytes(output, product.content)
         return row
+
+
+def trained_on(folder: Path) -> dict[str, str]:
+    """For the masks of a batch whose model had seen their scan, "with labels" or "unlabelled", by the mask's case."""
+    rows = (record["row"] for record in _records(folder))
+    found = ((row["mask"], note) for row in rows for note in TRAINED_ON.values() if note in row["notes"])
+    return {mask.removesuffix(".nii.gz"): note.rpartition(", ")[2] for mask, note in found}
+
+
+def _records(folder: Path) -> Iterator[dict[str, Any]]:
+    return filter(None, map(_read_record, (folder / STATE_FOLDER).glob("*.json")))
+
+
+def _read_record(path: Path) -> dict[str, Any]:
+    """Without a readable record, an output counts as the user's own."""
+    try:
+        record = read_json(path)
+    except (FileNotFoundError, ValueError):
+        return {}
+    if record["format"] > FORMAT:
+        raise UsageError(f"{path.parents[1]} was written by a newer release of SUSAN; upgrade to go on with it")
+    return record
 
 
 def _digest(path: Path | str) -> str:

@@ -43,10 +43,10 @@ def write_case_list(path: Path, root: Path, rows: Iterable[dict[str, str]]) -> N
     write_table(path, COLUMNS, (row | {"case": NAME_START + row["case"], "input": where} for row in rows))
 
 
-def read_case_list(path: Path, exclude: Path | None = None) -> list[Case]:
+def read_case_list(path: Path, *exclude: Path) -> list[Case]:
     @cache
     def found_in(root: Path) -> dict[str, Case]:
-        return {case.name: case for case in discover(root, exclude)} if root.exists() else {}
+        return {case.name: case for case in discover(root, *exclude)} if root.exists() else {}
 
     cases: dict[str, Case] = {}
     faults = []

@@ -17,8 +17,8 @@ SUBJECT_IN_NAME = re.compile(r"(?<![a-z])(sub-[a-z0-9]+|(subject|patient)[_-]?\d
 NOT_USER_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information")
 
 
-def discover(root: Path, exclude: Path | None = None) -> list[Case]:
-    """All cases at or below `root` and outside the folder `exclude`, sorted by name."""
+def discover(root: Path, *exclude: Path) -> list[Case]:
+    """All cases at or below `root` and outside the folders `exclude`, sorted by name."""
     root = Path(os.path.abspath(root))  # noqa: PTH100 - resolve() would rename a linked file
     base = root if root.is_dir() else root.parent
     cases, instances = [], []
@@ -40,13 +40,13 @@ def discover(root: Path, exclude: Path | None = None) -> list[Case]:
     return sorted(_distinct(cases + _series_cases(instances, root, base)), key=lambda case: case.name)
 
 
-def _walk(root: Path, exclude: Path | None, unreadable: list[Path]) -> Iterator[Path]:
+def _walk(root: Path, exclude: tuple[Path, ...], unreadable: list[Path]) -> Iterator[Path]:
     if not root.is_dir():
         yield root
         return
     for top, folders, files in os.walk(root, followlinks=True, onerror=lambda e: unreadable.append(Path(e.filename))):
         here = Path(top)
-        closed = {path.resolve() for path in (here, *here.parents, exclude) if path}  # a link upwards never ends
+        closed = {path.resolve() for path in (here, *here.parents, *exclude)}  # a link upwards never ends
         folders[:] = sorted(
             name
             for name in folders

@@ -103,6 +103,9 @@ class Grid:
         shape = tuple(self.shape[axis] for axis in np.argsort(order[:, 0]))
         return Grid(shape, self.affine @ orientations.inv_ornt_aff(order, self.shape))
 
+    def sliced(self, plane: str | None = None) -> "Grid":
+        return self.reordered(self.slice_order(plane))
+
     def order_to_match(self, other: "Grid") -> np.ndarray:
         """The orientation that turns this grid into `other`, which must hold the same voxels in any axis order."""
         order = orientations.io_orientation(np.linalg.inv(other.affine) @ self.affine)

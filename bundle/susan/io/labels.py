@@ -1,7 +1,7 @@
 """Label names, and reading label maps."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from susan.io.volume import Volume
 
 MAX_LABEL = 255
 MAX_LABELS = 100  # different ones in a map
+KNEE_NAMES = ("femur", "femoral cartilage", "tibia", "tibial cartilage", "patella", "patellar cartilage")
 ROUNDING = 0.25  # scaled storage leaves labels a few hundredths off; further off, it is an image or a probability
 # Names go into configs, where other characters would be evaluated.
 _NAME = re.compile(r"\w[\w -]*")
@@ -71,3 +72,14 @@ def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, in
         if value != label:
             volume.array[stored == value] = label
     return volume
+
+
+def usual_names(labels: Collection[int]) -> list[str]:
+    """Of labels 1 to the highest of those in some maps, where the user gave none."""
+    if sorted(labels) in ([1, 2, 3, 4], [1, 2, 3, 4, 5, 6]):
+        return list(KNEE_NAMES[: len(labels)])
+    return [f"label {label}" for label in range(1, max(labels, default=1) + 1)]
+
+
+def are_knee(names: Sequence[str]) -> bool:
+    return tuple(names[:4]) == KNEE_NAMES[:4]

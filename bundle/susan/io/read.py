@@ -85,6 +85,11 @@ def fingerprint(case: Case) -> str:
     return hashlib.sha256(repr(digests).encode()).hexdigest()
 
 
+def scan_hash(scan: Volume) -> "hashlib._Hash":
+    """Of its voxels and their size, whatever its format and axis order."""
+    return hashlib.sha256(scan.in_slice_order().tobytes() + repr(scan.grid.sliced().spacing.round(3).tolist()).encode())
+
+
 def _fill(array: np.ndarray, broken: np.ndarray, background: float) -> None:
     """Give each broken voxel the mean of its sound neighbours, or the background value where it has none."""
     where = np.nonzero(broken)

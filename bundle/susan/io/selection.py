@@ -17,13 +17,13 @@ LABEL_MAP = "a label map"
 NO_SCANS = "No scans found. SUSAN reads DICOM, .nii, .nii.gz, .mha, .mhd, .nrrd and .nhdr"
 
 
-def find_cases(root: Path, exclude: Path | None = None) -> list[Case]:
-    """The cases of a file, a folder tree or a case list."""
+def find_cases(root: Path, *exclude: Path) -> list[Case]:
+    """The cases of a file, a folder tree or a case list, outside the folders `exclude`."""
     if not root.exists():
         raise UsageError(f"{root} does not exist")
     if root.is_file() and root.suffix.lower() == ".csv":
-        return read_case_list(root, exclude)
-    return discover(root, exclude)
+        return read_case_list(root, *exclude)
+    return discover(root, *exclude)
 
 
 def choose_scans(cases: list[Case], series: object = None, echo: int | None = None) -> list[Case]:

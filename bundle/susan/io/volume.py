@@ -29,6 +29,14 @@ class Volume:
     def in_slice_order(self, plane: str | None = None) -> np.ndarray:
         return nib.orientations.apply_orientation(self.array, self.grid.slice_order(plane))
 
+    def sliced(self) -> "Volume":
+        """In slice order, with its grid."""
+        return Volume(np.ascontiguousarray(self.in_slice_order()), self.grid.sliced())
+
+    def moved(self, matrix: np.ndarray) -> "Volume":
+        """The same voxels, where `matrix` takes them in world space."""
+        return Volume(self.array, Grid(self.grid.shape, matrix @ self.grid.affine))
+
     def on(self, grid: Grid) -> np.ndarray:
         """The array in the axis order of `grid`; refused where the voxels are not the same ones."""
         return nib.orientations.apply_orientation(self.array, self.grid.order_to_match(grid))

@@ -6,23 +6,36 @@ import torch
 from torch import nn
 
 from susan.networks.rnet import RNet
+from susan.registration.intensity import SCALE
 
 
 class SlabNet(nn.Module):
-    """A small U-Net over `slices` neighbouring slices, which corrects the middle `outputs` of them in one go."""
+    """A small U-Net over `slices` neighbouring slices, which corrects the middle `outputs` of them in one go.
+
+    It adds to them. When `gated`, a linear filter first sharpens or smooths them, and the U-Net also gives a factor:
+    with so few channels it could not take away their noise and blur by adding.
+    """
 
     margin = 0
 
-    def __init__(self, slices: int, outputs: int, widths: Sequence[int]) -> None:
+    def __init__(self, slices: int, outputs: int, widths: Sequence[int], gated: bool = False) -> None:
         super().__init__()
         if outputs % 2 == 0 or outputs > slices:
             raise ValueError(f"outputs must be odd, and no more than slices; got {outputs=}, {slices=}")
         self.slices, self.outputs = slices, outputs
-        self.body = RNet(outputs, widths, slices, translation=None, per_image_levels=0, fold=2, detail_levels=1)
+        channels = outputs * (1 + gated)
+        self.body = RNet(channels, widths, slices, translation=None, per_image_levels=0, fold=2, detail_levels=1)
         nn.init.zeros_(self.body.segmentation_head.weight)
+        self.filter = nn.Conv2d(slices, outputs, 3, padding=1, bias=False) if gated else None
+        if self.filter:
+            nn.init.zeros_(self.filter.weight)
 
     def forward(self, stacks: torch.Tensor) -> torch.Tensor:
-        return stacks.narrow(1, (self.slices - self.outputs) // 2, self.outputs) + self.body(stacks)
+        middle, found = stacks.narrow(1, (self.slices - self.outputs) // 2, self.outputs), self.body(stacks)
+        if not self.filter:
+            return middle + found
+        (gain, offset), filtered = found.chunk(2, 1), middle + self.filter(stacks)
+        return torch.addcmul(filtered + offset, gain, filtered + SCALE)  # the factor leaves air, at -SCALE, as it is
 
     def whole(self, stacks: torch.Tensor) -> torch.Tensor:
         return self(stacks)

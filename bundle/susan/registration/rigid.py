@@ -1,15 +1,14 @@
 """Rigid registration of two scans of one body part, in any two contrasts."""
 
-import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from susan.io.geometry import Grid
 from susan.io.volume import Volume
+from susan.registration.elastix import elastix, numbers
 from susan.registration.intensity import TISSUE, evened
 from susan.registration.resample import coarsened, resampled, respaced
 
@@ -21,17 +20,7 @@ LEAST_AGREEMENT = 0.25  # a real pair of one knee has 0.49, and pairs of two peo
 LEAST_SHARED = 0.25
 COARSE_PASS = {"NumberOfResolutions": 3, "NumberOfSpatialSamples": 2500}
 DETAIL_PASS = {"NumberOfResolutions": 1, "NumberOfSpatialSamples": 20000}
-PARAMETERS = {
-    "Registration": "MultiResolutionRegistration",
-    "Transform": "EulerTransform",
-    "Metric": "AdvancedMattesMutualInformation",
-    "MaximumNumberOfIterations": 200,
-    "RequiredRatioOfValidSamples": 0.05,
-    "AutomaticTransformInitialization": "false",
-    "ComputeZYX": "true",
-    "FinalBSplineInterpolationOrder": 0,
-    "WriteResultImage": "false",
-}
+PARAMETERS = {"MaximumNumberOfIterations": 200, "ComputeZYX": "true"}
 
 
 class Alignment(NamedTuple):
@@ -77,31 +66,12 @@ def _detail(volume: Volume) -> Volume:
 
 
 def _elastix(scans: list[Volume], start: np.ndarray, **settings: int) -> np.ndarray:
-    moving, fixed = scans
-    with warnings.catch_warnings(action="ignore"):  # its wrappers crash where warnings are errors
-        import itk
-
-        parameters = itk.ParameterObject.New()
-    chosen = {key: (str(value),) for key, value in (PARAMETERS | settings).items()}
-    parameters.AddParameterMap(dict(parameters.GetDefaultParameterMap("rigid")) | chosen)
-
-    def image(array: np.ndarray, affine: np.ndarray) -> Any:
-        made, grid = itk.image_from_array(np.ascontiguousarray(array.T.clip(max=3))), Grid(array.shape, affine)
-        made.SetSpacing(grid.spacing.tolist())
-        made.SetOrigin(affine[:3, 3].tolist())
-        made.SetDirection(itk.matrix_from_array(np.ascontiguousarray(grid.directions)))
-        return made
-
-    images = image(fixed.array, fixed.grid.affine), image(moving.array, np.linalg.inv(start) @ moving.grid.affine)
-    method = itk.ElastixRegistrationMethod[type(images[0]), type(images[0])].New(*images)
-    method.SetParameterObject(parameters)
-    method.SetLogToConsole(False)
+    moving, fixed = (Volume(one.array.clip(max=3), one.grid) for one in scans)
     try:
-        method.Update()
+        result = elastix(moving.moved(np.linalg.inv(start)), fixed, "rigid", PARAMETERS | settings)
     except RuntimeError:  # the scans drifted apart
         return start
-    result = method.GetTransformParameterObject().GetParameterMap(0)
-    values, centre = (np.array(result[key], float) for key in ("TransformParameters", "CenterOfRotationPoint"))
+    values, centre = numbers(result, "TransformParameters", "CenterOfRotationPoint")
     turn = Rotation.from_euler("xyz", values[:3]).as_matrix()
     return start @ from_matvec(turn, centre + values[3:] - turn @ centre)
 

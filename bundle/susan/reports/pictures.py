@@ -2,6 +2,7 @@
 
 import base64
 import io
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -25,12 +26,21 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def overlay(scan: Volume, mask: Volume) -> str:
-    """Outlines on slices from one end of the mask to the other, then on a cut in each of the other two planes."""
-    filled = np.flatnonzero(mask.in_slice_order().any((1, 2)))
+def figure_uri(figure: Any) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=96)
+    return data_uri(buffer.getvalue(), "png")
+
+
+def overlay(scan: Volume, mask: Volume, guide: Volume | None = None) -> str:
+    """Outlines on slices from one end of the mask to the other, then on a cut in each of the other two planes.
+
+    With a `guide`, slices and cuts are chosen by that mask instead.
+    """
+    filled = np.flatnonzero((guide or mask).in_slice_order().any((1, 2)))
     indices = _spread(filled if len(filled) >= SLICES else np.arange(len(mask.in_slice_order())))
     strips = [(scan.grid.plane, indices)]
-    strips += [(plane, _fullest(mask, plane)) for plane in PLANES if plane != scan.grid.plane]
+    strips += [(plane, _fullest(guide or mask, plane)) for plane in PLANES if plane != scan.grid.plane]
     labels = np.hstack([_strip(mask, plane, own, Image.Resampling.NEAREST) for plane, own in strips])
     grey = _windowed(np.hstack([_strip(scan, plane, own, Image.Resampling.BILINEAR) for plane, own in strips]))
     picture = np.stack([grey] * 3, -1)
@@ -67,7 +77,7 @@ def _strip(
     volume: Volume, plane: str, indices: np.ndarray, resampling: Image.Resampling, sized_as: Volume | None = None
 ) -> np.ndarray:
     grid = (sized_as or volume).grid
-    grid = grid.reordered(grid.slice_order(plane))
+    grid = grid.sliced(plane)
     _, height_mm, width_mm = grid.spacing * grid.shape
     size = (int(np.clip(HEIGHT * width_mm / height_mm, 1, 4 * HEIGHT)), HEIGHT)
     slices = volume.in_slice_order(plane)[indices].astype(np.float32)

@@ -12,7 +12,7 @@ from susan.reports.page import write_page
 
 def write_scores(folder: Path, rows: list[dict[str, Any]], scored: int, unscored: dict[str, str]) -> tuple[str, Path]:
     """Write metrics.csv and metrics.html. Returns a summary for the terminal, and the page."""
-    write_table(folder / "metrics.csv", ("case", "label", *Scores._fields, "notes"), rows)
+    write_table(folder / "metrics.csv", ("case", "label", *Scores._fields, "notes", "central_voe"), rows)
     measured = [row for row in rows if not np.isnan(row.get("dice", np.nan))]
     means = []
     lines = [f"{scored} cases scored" + (f", {len(unscored)} not scored and not in the means" if unscored else "")]

@@ -1,12 +1,11 @@
 """The report of a training run."""
 
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from susan.reports.page import write_page
-from susan.reports.pictures import data_uri
+from susan.reports.pictures import figure_uri
 
 COLUMNS = 5
 
@@ -17,8 +16,11 @@ class Example(NamedTuple):
 
 
 def write_training_report(folder: Path, curves: Mapping[str, list[dict[str, float]]], **values: Any) -> Path:
-    plots = {title: _plot(rows) for title, rows in curves.items() if rows}
-    return write_page(folder / "report.html", "training.html", plots=plots, **values)
+    return write_page(folder / "report.html", "training.html", plots=curve_plots(curves), **values)
+
+
+def curve_plots(curves: Mapping[str, list[dict[str, float]]]) -> dict[str, str]:
+    return {title: _plot(rows) for title, rows in curves.items() if rows}
 
 
 def _plot(rows: list[dict[str, float]]) -> str:
@@ -35,6 +37,4 @@ def _plot(rows: list[dict[str, float]]) -> str:
         axes.set_title(name, fontsize=10)
         axes.set_xlabel("step", fontsize=8)
         axes.tick_params(labelsize=8)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=96)
-    return data_uri(buffer.getvalue(), "png")
+    return figure_uri(figure)

@@ -14,6 +14,7 @@ from susan.transforms.rand_convolution import RandConvolutiond
 from susan.transforms.rand_label_shift import RandLabelShiftd
 from susan.transforms.rand_lesion import RandLesiond
 from susan.transforms.rand_patch import RandPatchd
+from susan.transforms.register_atlases import RegisterAtlasesd
 from susan.transforms.remove_specks import RemoveSpecksd
 from susan.transforms.resample_slices import ResampleSlicesd
 from susan.transforms.restore_grid import RestoreGridd
@@ -50,6 +51,7 @@ __all__ = [
     "RandPatchd",
     "RandSignald",
     "RandSlicesd",
+    "RegisterAtlasesd",
     "RemoveSpecksd",
     "ResampleSlicesd",
     "RestoreGridd",

@@ -8,7 +8,6 @@ from monai.transforms import Transform
 
 from susan.analysis.knee_prior import fit_mask
 from susan.analysis.knee_verdict import NO_KNEE, fit_doubts, knee_doubts, knee_signs
-from susan.io.volume import Volume
 from susan.shape.model import load_shape_model
 from susan.shape.profiles import load_profiles
 from susan.shape.segment import segment_knee
@@ -27,7 +26,7 @@ class FitShaped(Transform):
         given, model = data["scan"], load_shape_model(self.shape_model)
         if (given.grid.spacing * given.grid.shape).min() < LEAST_EXTENT_MM:
             return data | {"pred": as_tensor(np.zeros(given.grid.shape, np.uint8), given.grid), "doubts": [NO_KNEE]}
-        scan = Volume(np.ascontiguousarray(given.in_slice_order()), given.grid.reordered(given.grid.slice_order()))
+        scan = given.sliced()
         mask, support = segment_knee(model, load_profiles(self.profiles), scan)
         fit = fit_mask(model, mask)
         doubts = fit_doubts(support) or (knee_doubts(knee_signs(fit, mask, scan.array, False)) if fit else [NO_KNEE])

@@ -1,0 +1,174 @@
+"""Score several methods' masks against one set of references."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from susan.analysis.by_subject import BySubject, Row
+from susan.analysis.metrics import emptiness, label_scores
+from susan.engines.scoring import case_name, label_maps
+from susan.errors import ScanError, UsageError
+from susan.io.atomic import locked
+from susan.io.batch import trained_on
+from susan.io.case import Case
+from susan.io.labels import MAX_LABEL, label_names, parse_label_map, read_labels, usual_names
+from susan.io.outcome import Outcome
+from susan.io.pairing import is_label, pair
+from susan.io.read import read_scan
+from susan.io.selection import find_cases
+from susan.io.volume import Volume
+from susan.reports.comparison import Worst, write_comparison
+from susan.reports.pictures import overlay
+
+WORST = 2  # cases of each method that are drawn
+LISTED = 5  # cases in a warning
+
+
+@dataclass
+class Method:
+    """`masks` is by the name of the reference."""
+
+    name: str
+    folder: Path
+    label_map: dict[int, int] = field(default_factory=dict)
+    masks: dict[str, Case] = field(default_factory=dict)
+
+
+def parse_methods(arguments: Sequence[str], renumber: str | None = None) -> list[Method]:
+    methods: dict[str, Method] = {}
+    for argument in map(str, arguments):
+        name, _, folder = argument.partition("=")
+        if not (name.strip() and folder) or name in methods:
+            raise UsageError(f"give each method as NAME=FOLDER, with a name of its own; got {argument!r}")
+        methods[name] = Method(name, Path(folder).expanduser())  # a shell leaves ~ alone after =
+    if not methods:
+        raise UsageError("give at least one method, as NAME=FOLDER")
+    for part in renumber.split(";") if renumber else []:
+        name, _, text = part.strip().partition("=")
+        if name not in methods or not text:
+            raise UsageError(f"--renumber takes a method's NAME=STORED:LABEL,..., as in mine=2:3,3:2; got {part!r}")
+        methods[name].label_map = parse_label_map(text)
+    return list(methods.values())
+
+
+class Comparison:
+    """A mask that is missing or cannot be used is scored as an empty one, so that failing never helps a method."""
+
+    def __init__(
+        self,
+        reference: Path,
+        methods: Sequence[Method],
+        images: Path,
+        labels: str | Sequence[str] | None,
+        label_map: dict[int, int],
+    ) -> None:
+        self.methods, self.label_map = methods, label_map
+        self.warnings: list[str] = []
+        found = find_cases(reference, *(method.folder for method in methods if method.folder != reference))
+        self.references = label_maps(found)
+        names = label_names(labels) if labels else None
+        self.labels = self._check_references(reference, len(names or []) or MAX_LABEL)
+        self.names = names or usual_names(self.labels)
+        for method in methods:
+            self._find_masks(method, reference)
+        scans = found if images == reference else find_cases(images)
+        scans = [case for case in scans if not (case.skipped or is_label(case.name) or case in self.references)]
+        self.scans = {truth.name: scan for scan, truth in pair(scans, self.references).pairs}
+
+    def write(self, folder: Path) -> Outcome:
+        rows = self._rows()
+        for method in self.methods:
+            self._warn(method, [row for row in rows if row["method"] == method.name])
+        worst = [one for method in self.methods for one in self._worst(method, rows)]
+        with locked(folder):
+            summary, report = write_comparison(folder, rows, BySubject(rows), self.names, worst, self.warnings)
+        warnings = [f"WARNING: {warning}" for warning in self.warnings]
+        return Outcome(summary, report, int(any(row["missing"] for row in rows)), rows, warnings)
+
+    def _check_references(self, folder: Path, highest: int) -> list[int]:
+        labels, faults = set(), pair(self.references, self.references).ambiguous
+        for case in tqdm(self.references, "Checking", unit="scan", leave=False, disable=None):
+            try:
+                labels |= set(np.unique(read_labels(case, highest, self.label_map).array).tolist())
+            except ScanError as error:
+                faults.append(f"{case.name}: {error}")
+        if faults or not labels - {0}:
+            raise UsageError("\n  ".join(["the references cannot be used:", *(faults or [f"no labels in {folder}"])]))
+        return sorted(labels - {0})
+
+    def _find_masks(self, method: Method, reference: Path) -> None:
+        others = [one.folder for one in self.methods if one is not method]
+        masks = label_maps(find_cases(method.folder, reference, *others))
+        pairing = pair(masks, self.references)
+        if pairing.ambiguous or not pairing.pairs:
+            example = f", such as {case_name(self.references[0])}"
+            cause = "; ".join(pairing.ambiguous) or f"no mask in {method.folder} has the name of a reference{example}"
+            raise UsageError(f"{method.name}: {cause}")
+        method.masks = {truth.name: mask for mask, truth in pairing.pairs}
+        if pairing.only_left:
+            unpaired = _listed([case_name(case) for case in pairing.only_left])
+            self.warnings.append(f"{method.name}: no reference, and so no score, for {unpaired}")
+
+    def _mask(self, method: Method, case: Case, truth: Volume) -> tuple[np.ndarray, str]:
+        """With the reason where it is missing."""
+        if case.name not in method.masks:
+            return np.zeros_like(truth.array), "no mask"
+        try:
+            return read_labels(method.masks[case.name], label_map=method.label_map).on(truth.grid), ""
+        except ScanError as error:
+            return np.zeros_like(truth.array), str(error)
+
+    def _rows(self) -> list[Row]:
+        rows, records = [], [trained_on(method.folder) for method in self.methods]
+        for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
+            truth, name = read_labels(case, label_map=self.label_map), case_name(case)
+            subject = case.subject or self.scans.get(case.name, case).subject or name
+            for method, record in zip(self.methods, records, strict=True):
+                mask, missing = self._mask(method, case, truth)
+                seen = "" if missing else record.get(method.masks[case.name].name, "")
+                row = {"method": method.name, "case": name, "subject": subject, "missing": missing, "trained_on": seen}
+                for label, scores in label_scores(mask, truth, self.labels).items():
+                    rows.append(row | scores | {"label": label, "notes": missing or emptiness(scores)})
+        return rows
+
+    def _warn(self, method: Method, rows: list[Row]) -> None:
+        cases, found = {row["case"]: row for row in rows}.values(), []
+        for reason in Counter(row["missing"] for row in cases if row["missing"]):
+            found.append(
+                f"{reason}, so scored as empty: {_listed([r['case'] for r in cases if r['missing'] == reason])}"
+            )
+        for how in Counter(row["trained_on"] for row in cases if row["trained_on"]):
+            found.append(f"trained, {how}, on {_listed([row['case'] for row in cases if row['trained_on'] == how])}")
+        for label in self.labels:
+            own = [row for row in rows if row["label"] == label and not row["missing"]]
+            if own and not any(row["dice"] > 0 for row in own):
+                found.append(f"label {label} never overlaps the reference; if its numbers differ, use --renumber")
+        self.warnings += [f"{method.name}: {text}" for text in found]
+
+    def _worst(self, method: Method, rows: list[Row]) -> list[Worst]:
+        dice: dict[str, list[float]] = {}
+        for row in rows:
+            if row["method"] == method.name and not (row["missing"] or np.isnan(row["dice"])):
+                dice.setdefault(row["case"], []).append(row["dice"])
+        cases, found = {case_name(case): case for case in self.references}, []
+        for mean, name in sorted((float(np.mean(values)), name) for name, values in dice.items())[:WORST]:
+            truth = read_labels(cases[name], label_map=self.label_map)
+            scan, mask = self._scan(cases[name], truth), Volume(self._mask(method, cases[name], truth)[0], truth.grid)
+            found.append(Worst(method.name, name, mean, overlay(scan, mask, truth), overlay(scan, truth)))
+        return found
+
+    def _scan(self, case: Case, truth: Volume) -> Volume:
+        """Without one on its grid, the reference itself is drawn in grey."""
+        try:
+            return Volume(read_scan(self.scans[case.name]).on(truth.grid), truth.grid)
+        except (KeyError, ScanError):
+            return truth
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
+    return ", ".join(names[:LISTED]) + more

@@ -1,0 +1,159 @@
+"""Register one person's scan to another's, in any two contrasts: affine, then B-spline, by mutual information."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+
+from susan.errors import ScanError
+from susan.io.geometry import Grid
+from susan.io.volume import Volume
+from susan.registration.elastix import Parameters, elastix, numbers
+from susan.registration.resample import coarsened, resampled
+
+# Sizes are shares of the field of view, so that they suit any anatomy.
+WORKING_PIXELS = 144
+NEIGHBOURHOOD = 0.14  # within which brightness and contrast are evened out
+MARGIN = 0.07  # around an atlas's labels; what lies further out differs too much between people to help
+CONTROL_POINTS = 10  # across the field of view, at the last level
+AFFINE_LEVELS, SPLINE_LEVELS = (4, 2), (4, 2, 1)  # in working pixels; at coarser ones, registrations went astray
+# Short steps keep the last level from bending anatomy to fit noise. A bending penalty gained little, and is slow.
+AFFINE_STEPS, SPLINE_STEPS = (0.7, 0.7), (1, 1, 0.25)
+BINS = 16
+AFFINE = {"MaximumNumberOfIterations": 120, "NumberOfSpatialSamples": 1500}
+SPLINE = {"MaximumNumberOfIterations": (80, 100, 80), "NumberOfSpatialSamples": 2500}
+FLAT = 0.003  # the variance, of intensities from 0 to 1, below which texture is not magnified
+MAX_STRETCH = 2.0  # of the affine transform, along any direction
+MIRROR = np.diag([-1.0, 1, 1, 1])
+
+
+@dataclass(eq=False)
+class Warp:
+    """Takes world points of the fixed scan to the moving one's: by `before`, a cubic B-spline, and `after`.
+
+    `lattice` and `coefficients` are the spline's fixed and free parameters, as in ITK. Without them it is left out.
+    """
+
+    before: np.ndarray
+    after: np.ndarray
+    lattice: np.ndarray
+    coefficients: np.ndarray
+
+    @classmethod
+    def linear(cls, matrix: np.ndarray) -> "Warp":
+        return cls(matrix, np.eye(4), np.zeros(0), np.zeros(0))
+
+    def transform(self) -> Any:
+        import SimpleITK as sitk
+
+        steps = [sitk.AffineTransform(one[:3, :3].ravel(), one[:3, 3]) for one in (self.after, self.before)]
+        if len(self.lattice):
+            steps.insert(1, sitk.BSplineTransform(3))
+            steps[1].SetFixedParameters(self.lattice.tolist())
+            steps[1].SetParameters(self.coefficients.tolist())
+        return sitk.CompositeTransform(steps)
+
+
+def working_copy(scan: Volume) -> Volume:
+    """What is registered: in slice order, coarser, evened out, and from 0 to 1."""
+    scan = scan.sliced()
+    coarse = coarsened(scan, _field_mm(scan.grid) / WORKING_PIXELS)
+    low, high = np.percentile(coarse.array, [0.5, 99.5])
+    array = ((coarse.array - low) / ((high - low) or 1)).clip(0, 1).astype(np.float32)
+    width = NEIGHBOURHOOD * _field_mm(scan.grid) / coarse.grid.spacing
+    array -= ndimage.gaussian_filter(array, width)
+    array /= np.sqrt(ndimage.gaussian_filter(array**2, width) + FLAT)
+    return Volume(np.tanh(array / 2) / 2 + 0.5, coarse.grid)
+
+
+def centred(moving: Grid, fixed: Grid, mirrored: bool = False) -> np.ndarray:
+    """Puts the middle of one field of view on the other's."""
+    there, here = (apply_affine(grid.affine, (np.array(grid.shape) - 1) / 2) for grid in (moving, fixed))
+    return from_matvec(np.eye(3), there) @ (MIRROR if mirrored else np.eye(4)) @ from_matvec(np.eye(3), -here)
+
+
+def surroundings(labels: Volume, working: Grid) -> np.ndarray:
+    """The part of a working copy that its labels, with a margin, cover."""
+    inside = resampled(Volume(labels.array > 0, labels.grid), working, is_linear=True) > 0
+    return ndimage.distance_transform_edt(~inside, working.spacing) <= MARGIN * _field_mm(working)
+
+
+def deform(moving: Volume, region: np.ndarray, fixed: Volume, mirror: bool = False) -> Warp:
+    """Both are working copies. Only what lies under the `region` of `moving` is compared.
+
+    With `mirror`, the mirror image of `moving` is taken where it fits better.
+    """
+    frame = from_matvec(fixed.grid.directions)  # in which the spline's lattice lies along the axes
+    (spans,) = ndimage.find_objects(region.view(np.uint8))
+    corner = from_matvec(np.eye(3), [span.start for span in spans])
+    box = Grid(region[spans].shape, moving.grid.affine @ corner)
+    framed, fits = fixed.moved(np.linalg.inv(frame)), []
+    for mirrored in (False, True)[: 1 + mirror]:
+        after = centred(box, fixed.grid, mirrored) @ frame
+        placed = moving.moved(np.linalg.inv(after))
+        if affine := _affine(placed, framed, _under(region, placed, framed, np.eye(4))):
+            moved = resampled(placed, framed.grid, _matrix(affine), is_linear=True)
+            fits.append((similarity(moved, fixed.array), after, placed, affine))
+    if not fits:
+        raise ScanError("the affine registration drifted off")
+    _, after, placed, affine = max(fits, key=lambda fit: fit[0])
+    lattice_mm = np.maximum(_field_mm(fixed.grid) / CONTROL_POINTS, 2 * fixed.grid.spacing)
+    settings = SPLINE | _levels(placed, framed, SPLINE_LEVELS, SPLINE_STEPS)
+    settings |= {"FinalGridSpacingInPhysicalUnits": lattice_mm, "GridSpacingSchedule": SPLINE_LEVELS}
+    try:
+        spline = elastix(placed, framed, "bspline", settings, affine, _under(region, placed, framed, _matrix(affine)))
+    except RuntimeError:
+        raise ScanError("the B-spline registration drifted off") from None
+    lattice = np.concatenate(numbers(spline, "GridSize", "GridOrigin", "GridSpacing", "GridDirection"))
+    return Warp(_matrix(affine) @ np.linalg.inv(frame), after, lattice, *numbers(spline, "TransformParameters"))
+
+
+def _under(region: np.ndarray, moving: Volume, fixed: Volume, to_moving: np.ndarray) -> np.ndarray:
+    return resampled(Volume(region, moving.grid), fixed.grid, to_moving, is_linear=True) > 0.5
+
+
+def similarity(moved: np.ndarray, fixed: np.ndarray) -> float:
+    """The share of the entropy of `fixed` that `moved` explains. Its NaN voxels, out of view, explain none."""
+    seen = np.isfinite(moved)
+    joint = np.histogram2d(moved[seen], fixed[seen], BINS, [(0, 1)] * 2)[0]
+
+    def entropy(counts: np.ndarray) -> float:
+        shares = counts[counts > 0] / seen.sum()
+        return float(-shares @ np.log(shares))
+
+    whole = entropy(joint.sum(0))
+    return (entropy(joint.sum(1)) + whole - entropy(joint)) / whole * float(seen.mean()) if whole > 0 else 0.0
+
+
+def _affine(moving: Volume, fixed: Volume, region: np.ndarray) -> Parameters | None:
+    try:
+        found = elastix(
+            moving, fixed, "affine", AFFINE | _levels(moving, fixed, AFFINE_LEVELS, AFFINE_STEPS), region=region
+        )
+    except RuntimeError:
+        return None
+    linear = _matrix(found)[:3, :3]
+    stretch = np.exp(np.abs(np.log(np.linalg.svd(linear, compute_uv=False))).max())
+    return found if stretch < MAX_STRETCH and np.linalg.det(linear) > 0 else None
+
+
+def _matrix(affine: Parameters) -> np.ndarray:
+    values, centre = numbers(affine, "TransformParameters", "CenterOfRotationPoint")
+    linear = values[:9].reshape(3, 3)
+    return from_matvec(linear, centre + values[9:] - linear @ centre)
+
+
+def _field_mm(grid: Grid) -> float:
+    return float((grid.spacing * grid.shape).max())
+
+
+def _levels(moving: Volume, fixed: Volume, levels: tuple[int, ...], steps: tuple[float, ...]) -> dict[str, Any]:
+    """Thick slices are blurred no more, in millimetres, than the pixels within them."""
+    settings: dict[str, Any] = {"NumberOfResolutions": len(levels), "NumberOfHistogramBins": BINS}
+    settings["MaximumStepLength"] = np.array(steps) * _field_mm(fixed.grid) / WORKING_PIXELS
+    for name, volume in (("Moving", moving), ("Fixed", fixed)):
+        factors = np.outer(levels, fixed.grid.spacing.min() / volume.grid.spacing)
+        settings[f"{name}ImagePyramidSchedule"] = np.rint(factors).clip(min=1).astype(int)
+    return settings

@@ -1,0 +1,1 @@
+"""The evaluation of the SUSAN paper, on any labelled source and target."""

@@ -1,0 +1,45 @@
+"""The registration figures that `susan register` does not give: the paper's oracle, and no registration at all."""
+
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from susan.analysis.anatomy import remove_specks
+from susan.analysis.metrics import dice
+from susan.engines.atlases import Atlases
+from susan.engines.inputs import labelled_scans
+from susan.io.atomic import write_bytes
+from susan.io.labels import read_labels
+from susan.io.nifti import encode_nifti
+from susan.io.read import read_scan
+from susan.io.volume import Volume
+from susan.registration.deformable import Warp, centred, working_copy
+from susan.registration.fusion import UNSEEN, Carrier, Vote
+
+ORACLE, UNREGISTERED = "oracle", "unregistered"
+
+
+def write_baselines(atlases: Atlases, test: Path, masks: Path) -> list[float]:
+    """Registers all atlases to all `test` scans. Returns the seconds of each registration.
+
+    The oracle is the one registered atlas with the best mean Dice against the reference. In the unregistered vote, the
+    fields of view are only centred on each other.
+    """
+    seconds, classes = [], len(atlases.labels) + 1
+    for image, reference in tqdm(labelled_scans(test), "Registering", unit="scan", leave=False, disable=None):
+        fixed, truth = working_copy(read_scan(image)), read_labels(reference)
+        vote, best, highest = Vote(classes, truth.grid.shape), np.zeros_like(truth.array), 0.0
+        for atlas, warp, spent in atlases.registrations.onto(fixed):
+            labels = atlas.read_labels()
+            seconds.append(spent)
+            vote.add(Carrier(Warp.linear(centred(labels.grid, truth.grid)), fixed.grid).labels(labels, truth.grid))
+            if warp:
+                mask = Carrier(warp, fixed.grid).labels(labels, truth.grid)
+                found = np.nanmean([dice(mask == label, truth.array == label) for label in range(1, classes)])
+                if found > highest:
+                    best, highest = np.where(mask == UNSEEN, 0, mask), found
+        for name, mask in ((ORACLE, best), (UNREGISTERED, vote.winners())):
+            content = encode_nifti(Volume(remove_specks(mask), truth.grid, truth.header))
+            write_bytes(masks / name / f"{Path(image.name).name}_seg.nii.gz", content)
+    return seconds

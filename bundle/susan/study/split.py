@@ -1,0 +1,74 @@
+"""Split the cohorts by subject, and copy each part to a folder of its own under neutral names."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from susan.engines.cohort import Member
+from susan.errors import UsageError
+from susan.io.atomic import write_bytes
+from susan.io.labels import read_labels
+from susan.io.nifti import encode_nifti
+from susan.io.pairing import pair_key
+from susan.io.read import read_scan
+from susan.io.tables import write_table
+from susan.io.volume import Volume
+
+TEST_SHARE = 20 / 60  # of the target subjects
+SOURCE, LEFT_OUT, TRAINING, TEST = PARTS = ("source", "left-out", "training", "test")
+LEAST_SUBJECTS = 2  # in each part but LEFT_OUT
+
+
+@dataclass
+class Placed:
+    member: Member
+    part: str
+    name: str
+
+
+def subject_of(member: Member) -> str:
+    return member.image.subject or pair_key(member.image.name)
+
+
+def split(
+    source: Sequence[Member], target: Sequence[Member], seed: int, never_test: Collection[str], other_people: bool
+) -> list[Placed]:
+    """Source scans of a test subject are left out, unless the cohorts are of `other_people` whose names only clash."""
+    subjects = sorted({subject_of(member) for member in target})
+    if unknown := sorted(set(never_test) - set(subjects)):
+        raise UsageError(f"--never_test takes subjects of TARGET, such as {subjects[0]}; got {', '.join(unknown)}")
+    candidates = np.random.default_rng(seed).permutation([one for one in subjects if one not in never_test]).tolist()
+    tested, placed = candidates[: round(TEST_SHARE * len(subjects))], []
+    tested_scans = {member.image_digest for member in target if subject_of(member) in tested}
+    for members, usual, of_tested in ((source, SOURCE, LEFT_OUT), (target, TRAINING, TEST)):
+        numbers = {name: number for number, name in enumerate(sorted(set(map(subject_of, members))), 1)}
+        for index, member in enumerate(members, 1):
+            is_tested = subject_of(member) in tested and not (other_people and usual == SOURCE)
+            if not is_tested and member.image_digest in tested_scans:
+                raise UsageError(f"{member.image.name} is a copy of a test scan under another subject's name")
+            name = f"subject{numbers[subject_of(member)]:03}-scan{index:03}"
+            placed.append(Placed(member, of_tested if is_tested else usual, name))
+    for part in (SOURCE, TRAINING, TEST):
+        if (count := subjects_in(placed, part)) < LEAST_SUBJECTS:
+            raise UsageError(f"too few subjects: the {part} part would have {count}, and needs {LEAST_SUBJECTS}")
+    return placed
+
+
+def subjects_in(placed: Sequence[Placed], part: str) -> int:
+    return len({subject_of(one.member) for one in placed if one.part == part})
+
+
+def write_parts(folder: Path, placed: Sequence[Placed], label_map: dict[int, int]) -> None:
+    """As folder/<part>/images and labels, with folder/split.csv as the key."""
+    for one in tqdm(placed, "Copying", unit="scan", leave=False, disable=None):
+        image, labels = (folder / one.part / kind / f"{one.name}.nii.gz" for kind in ("images", "labels"))
+        if one.member.label and not labels.exists():
+            scan = read_scan(one.member.image)
+            write_bytes(image, encode_nifti(scan))
+            mask = read_labels(one.member.label, label_map=label_map).on(scan.grid)
+            write_bytes(labels, encode_nifti(Volume(mask, scan.grid, scan.header)))
+    rows = [{"part": one.part, "name": one.name, "case": one.member.image.name} for one in placed]
+    write_table(folder / "split.csv", ("part", "name", "case"), rows)

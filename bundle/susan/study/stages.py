@@ -1,0 +1,185 @@
+"""Run a study stage by stage. Each finished stage leaves its figures in stages/<name>.json, and is not run again."""
+
+import logging
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import susan
+from susan.engines.atlases import Atlases, stored_labels
+from susan.engines.cohort import Cohort
+from susan.engines.inputs import labelled_scans
+from susan.engines.model import load_tensors
+from susan.engines.run_folder import CHECKPOINT
+from susan.engines.schedule import Schedule
+from susan.engines.workflows import BUNDLE_ROOT, Workflow
+from susan.errors import SusanError, UsageError
+from susan.io.atomic import locked, read_json, write_json
+from susan.io.labels import label_names, parse_label_map, usual_names
+from susan.io.outcome import Outcome
+from susan.io.read import read_scan
+from susan.registration.deformable import working_copy
+from susan.registration.store import Registrations
+from susan.study.arms import ARMS, SWEEP
+from susan.study.baselines import write_baselines
+from susan.study.fcn_score import FcnScorer
+from susan.study.split import LEFT_OUT, PARTS, SOURCE, TEST, split, subjects_in, write_parts
+from susan.study.tables import write_study
+from susan.transforms.register_atlases import METHODS
+
+FORMAT = 1
+TRAINING_SHARE, REGISTRATION_SHARE = 0.7, 0.2  # of a time budget; the rest is for segmenting and scoring
+LEAST_ATLASES = 5
+CURVE_SCANS = 3  # whose FCN-score is followed over training
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a resumed study must repeat. See scripts/reproduce.py for each."""
+
+    size: str = "auto"
+    minutes: float | None = None
+    max_steps: int | None = None
+    atlases: int | None = None
+    seed: int = 0
+    labels: str | None = None
+    label_map: str | None = None
+    never_test: Sequence[str] = ()
+    other_people: bool = False
+
+
+class Study:
+    def __init__(self, output: Path, settings: Settings, device: str | None = None, jobs: int | None = None) -> None:
+        if settings.size not in ("auto", "full", "small") or settings.seed < 0 or (settings.atlases or 1) < 1:
+            raise UsageError("--size is full or small, --seed is from 0, and --atlases is from 1")
+        Schedule(settings.max_steps, settings.minutes, 1, 0)  # it refuses wrong limits
+        self.output, self.settings, self.device, self.jobs = output, settings, device, jobs
+        self.data, self.runs, self.masks = output / "data", output / "runs", output / "masks"
+        has_gpu = torch.cuda.is_available() and device != "cpu"
+        self.size = ("full" if has_gpu else "small") if settings.size == "auto" else settings.size
+        self.results: dict[str, dict[str, Any]] = {}
+        self.labels: list[str] = []
+
+    def run(self, source: Path, target: Path) -> Outcome:
+        settings, label_map = self.settings, parse_label_map(self.settings.label_map)
+        self.labels = label_names(settings.labels or usual_names(stored_labels(source, label_map)))
+        cohorts = [self._checked(name, folder, label_map) for name, folder in (("SOURCE", source), ("TARGET", target))]
+        placed = split(cohorts[0].source, cohorts[1].source, settings.seed, settings.never_test, settings.other_people)
+        record = asdict(settings) | {"format": FORMAT, "size": self.size, "never_test": sorted(settings.never_test)}
+        record["data"] = [[one.part, one.name, one.member.digest] for one in placed]
+        self._refuse_differences(record)
+        with locked(self.output):
+            write_json(self.output / "study.json", record)
+            write_parts(self.data, placed, label_map)
+            for name in ARMS:
+                self._stage(f"train-{name}", partial(self._train, name))
+                if name != "fcn":
+                    self._stage(name, partial(self._segment, name))
+            self._stage("atlases", self._choose_atlases)
+            self._stage("registrations", self._register_all)
+            for method in METHODS:
+                self._stage(method, partial(self._fuse, method))
+            self._stage("fcn-real", lambda: self._scorer.real(labelled_scans(self.data / TEST)))
+            for name in SWEEP:
+                self._stage(f"fcn-{name}", partial(self._fcn_score, name))
+            facts = {"Size": self.size} | {f"Subjects, {part}": subjects_in(placed, part) for part in PARTS}
+            return write_study(self.output, self.labels, self.results, facts)
+
+    def _checked(self, name: str, folder: Path, label_map: dict[int, int]) -> Cohort:
+        if self.output.resolve().is_relative_to(folder.resolve()):
+            raise UsageError(f"OUTPUT must lie outside {name}")
+        try:
+            return Cohort(folder, None, self.labels, needs_target=False, label_map=label_map)
+        except UsageError as error:
+            raise UsageError(f"{name}: {error}") from None
+
+    def _refuse_differences(self, record: dict[str, Any]) -> None:
+        if (self.output / "study.json").exists():
+            before = read_json(self.output / "study.json")
+            if changed := [key for key in record if before.get(key) != record[key]]:
+                raise UsageError(f"{self.output} holds a study with another {', '.join(changed)}; choose a new folder")
+        elif any(not path.name.startswith(".") for path in self.output.glob("*")):
+            raise UsageError(f"{self.output} is not empty and holds no study; choose a new folder")
+
+    def _stage(self, name: str, work: Callable[[], dict[str, Any]]) -> None:
+        path = self.output / "stages" / f"{name}.json"
+        if not path.exists():
+            logger.info("Stage %s", name)
+            write_json(path, work())
+        self.results[name] = read_json(path)
+
+    def _train(self, name: str) -> dict[str, Any]:
+        settings, arm, run = self.settings, ARMS[name], self.runs / name
+        share = TRAINING_SHARE * arm.share / sum(one.share for one in ARMS.values())
+        limits = {"max_minutes": settings.minutes and settings.minutes * share, "max_steps": settings.max_steps}
+        options = limits | {"labels": self.labels, "seed": settings.seed, "device": self.device}
+        outcome = arm.train(self.data, run, self.size == "small", **options)
+        checkpoint = load_tensors(run / CHECKPOINT)
+        return {"steps": checkpoint["step"], "minutes": checkpoint["seconds"] / 60, "warnings": outcome.warnings}
+
+    def _timed(self, name: str, command: Callable[[Path, Path], Outcome]) -> dict[str, Any]:
+        """An interrupted batch starts again, or its time would be too short."""
+        shutil.rmtree(self.masks / name, ignore_errors=True)
+        start, rows = time.perf_counter(), command(self.data / TEST / "images", self.masks / name).rows
+        if all(row.status == "failed" for row in rows):
+            raise SusanError(f"{name} gave no mask at all: {rows[0].notes}")
+        seconds = (time.perf_counter() - start) / len(rows)
+        return {"seconds": seconds, "doubted": sum(row.status != "ok" for row in rows)}
+
+    def _segment(self, name: str) -> dict[str, Any]:
+        return self._timed(name, partial(susan.segment, model=self.runs / name, device=self.device))
+
+    def _atlases(self, folder: Path) -> Atlases:
+        return Atlases(folder, self.output, self.output / "registrations", self.labels, {}, self.jobs)
+
+    def _choose_atlases(self) -> dict[str, Any]:
+        """All source scans, or as many as the budget allows by the time that one registration takes."""
+        pairs, tests = labelled_scans(self.data / SOURCE), labelled_scans(self.data / TEST)
+        count = self.settings.atlases or len(pairs)
+        if self.settings.minutes and not self.settings.atlases:
+            whole = self._atlases(self.data / SOURCE).registrations
+            (trial,) = Registrations(whole.atlases[:1], whole.folder, whole.mirror).onto(
+                working_copy(read_scan(tests[0][0]))
+            )
+            affordable = REGISTRATION_SHARE * 60 * self.settings.minutes * whole.jobs / (trial.seconds * len(tests))
+            count = max(LEAST_ATLASES, int(affordable))
+        shutil.rmtree(self.data / "atlases", ignore_errors=True)
+        for index in np.random.default_rng(self.settings.seed).permutation(len(pairs))[:count]:
+            for case in pairs[index]:
+                copy = self.data / "atlases" / case.path.parent.name / case.path.name
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(case.path, copy)
+        return {"count": min(count, len(pairs))}
+
+    def _register_all(self) -> dict[str, Any]:
+        seconds = write_baselines(self._atlases(self.data / "atlases"), self.data / TEST, self.masks)
+        return {"seconds": float(np.mean(seconds))}
+
+    def _fuse(self, method: str) -> dict[str, Any]:
+        def register(scans: Path, masks: Path) -> Outcome:
+            folders = {"source_dir": self.data / "atlases", "dataset_dir": scans, "output_dir": masks}
+            options = {"warp_dir": self.output / "registrations", "method": method, "labels": self.labels}
+            return Workflow([BUNDLE_ROOT / "configs" / "register.json"], **folders, **options).execute()
+
+        result = self._timed(method, register)
+        registering = self.results["atlases"]["count"] * self.results["registrations"]["seconds"]
+        return result | {"seconds": result["seconds"] + registering}
+
+    @cached_property
+    def _scorer(self) -> FcnScorer:
+        return FcnScorer(self.runs / "fcn", self.device)
+
+    def _fcn_score(self, name: str) -> dict[str, Any]:
+        """On as many source scans as there are test scans: those left out, where there are any."""
+        folder = self.data / (LEFT_OUT if (self.data / LEFT_OUT).exists() else SOURCE)
+        scans = labelled_scans(folder)[: len(labelled_scans(self.data / TEST))]
+        curve = list(self._scorer.over_training(self.runs / name, scans[:CURVE_SCANS]))
+        return {"curve": curve, **self._scorer.synthetic(self.runs / name, scans)}

@@ -1,0 +1,80 @@
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from builders import noise, save, table
+from phantom import write_cohort
+from susan.engines.cohort import Cohort
+from susan.engines.workflows import BUNDLE_ROOT
+from susan.errors import UsageError
+from susan.io.atomic import read_json
+from susan.study.split import split, subject_of
+from susan.study.stages import Settings, Study
+
+
+def members(folder, names, seed=0):
+    for number, name in enumerate(names):
+        save(folder / f"images/{name}.nii", noise(seed=seed + number))
+        save(folder / f"labels/{name}.nii", noise() % 2)
+    return Cohort(folder, None, ["one"], needs_target=False).source
+
+
+def subjects(placed, part):
+    return {subject_of(one.member) for one in placed if one.part == part}
+
+
+def test_a_third_of_the_subjects_is_tested_and_none_of_their_scans_is_trained_on(tmp_path):
+    people = [f"patient{number}" for number in range(9)]
+    source = members(tmp_path / "source", people, 100)
+    target = members(tmp_path / "target", [f"{name}_{visit}" for name in people for visit in "ab"])
+    for seed in range(5):
+        placed = split(source, target, seed, people[:4], other_people=False)
+        tested = subjects(placed, "test")
+        assert len(tested) == 3 and tested == subjects(placed, "left-out") and not tested & set(people[:4])
+        assert subjects(placed, "training") == subjects(placed, "source") == set(people) - tested
+    assert subjects(split(source, target, 0, [], other_people=True), "source") == set(people)
+    with pytest.raises(UsageError, match="copy of a test scan"):
+        split(members(tmp_path / "copies", map(str, range(18))), target, 0, [], other_people=False)
+    with pytest.raises(UsageError, match="too few subjects: the test part"):
+        split(source, target[:6], 0, [], other_people=False)
+
+
+def test_a_tiny_study_runs_from_the_ski10_layout_and_resumes(tmp_path, monkeypatch, capsys):
+    import SimpleITK as sitk
+
+    write_cohort(tmp_path / "drawn", "source", range(2), size=48)
+    write_cohort(tmp_path / "target", "target", range(10, 16), size=48)
+    (tmp_path / "ski10").mkdir()
+    for path in (tmp_path / "drawn").glob("*/*"):
+        name = {"images": "image", "labels": "labels"}[path.parent.name]
+        sitk.WriteImage(sitk.ReadImage(path), tmp_path / "ski10" / f"{name}-{path.name[4:7]}.mhd")
+    output, folders = tmp_path / "a,b=c", [tmp_path / "ski10", tmp_path / "target"]
+    monkeypatch.syspath_prepend(BUNDLE_ROOT / "scripts")
+    from reproduce import main
+
+    options = ["--max_steps", "2", "--jobs", "1", "--device", "cpu"]
+    monkeypatch.setattr(sys, "argv", ["reproduce.py", *map(str, [*folders, output]), *options])
+    main()
+    printed = capsys.readouterr().out
+    accuracy = {row["Method"]: float(row["femur Dice"].split()[0]) for row in table(output / "table3.csv")}
+    assert len(accuracy) == 9 and accuracy["Multi-atlas"] > accuracy["Unregistered vote"] + 0.05 > 0.5
+    dice = {}
+    for row in table(output / "comparison/comparison_cases.csv"):
+        dice.setdefault(row["method"], []).append(float(row["dice"]))
+        assert not row["trained_on"]
+    assert np.mean(dice["Direct, oracle"]) >= np.mean(dice["Direct, label-free choice"]) > 0.5
+    sweep = table(output / "table2.csv")
+    assert [row["Weight"] for row in sweep[:3]] == ["0.5", "5", "10"] and all("±" in row["FCN-score"] for row in sweep)
+    weights = [read_json(output / f"runs/paper{end}/run.json")["settings"]["lambda_seg"] for end in ("-0.5", "", "-10")]
+    assert weights == [0.5, 5, 10]
+    assert [point["step"] for point in read_json(output / "stages/fcn-default.json")["curve"]] == [1, 2]
+
+    finished = {path: path.stat().st_mtime_ns for path in output.glob("runs/*/models/*")}
+    (output / "stages/fcn-paper.json").unlink()
+    shutil.rmtree(output / "comparison")
+    main()
+    assert capsys.readouterr().out == printed and finished == {path: path.stat().st_mtime_ns for path in finished}
+    with pytest.raises(UsageError, match="another max_steps"):
+        Study(output, Settings(max_steps=3), "cpu").run(*folders)
