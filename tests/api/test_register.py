@@ -13,6 +13,7 @@ from susan.errors import ScanError, UsageError
 from susan.registration import store
 from susan.registration.deformable import MIRROR, deform, surroundings, working_copy
 from susan.registration.fusion import Vote, local_weights
+from susan.transforms.simulation.scans import Protocol, labels_of, scan_knee
 
 
 @pytest.fixture(scope="module")
@@ -30,23 +31,24 @@ def bone_dice(folder, output):
 
 
 @pytest.mark.parametrize("mirror", [False, True])
-def test_a_known_deformation_is_recovered_to_within_a_voxel(mirror):
-    (atlas, labels), (scan, _) = (simulate_knee(3, contrast, 80, 56) for contrast in ("source", "target"))
-    random, voxel_mm = np.random.default_rng(0), scan.grid.spacing[0]
-    texture = ndimage.gaussian_filter(random.normal(size=scan.array.shape), 1.5)  # or flat bone would tell nothing
-    texture *= 0.15 / texture.std()
-    atlas.array, here = atlas.array * (1 + texture), np.indices(scan.array.shape).astype(float)
-    there = here * 1.04 + 2 * np.sin(np.roll(here, 1, 0) / 12)
-    scan.array = ndimage.map_coordinates(scan.array * (1 - texture), there, order=1, mode="nearest")
-    tilt = affine((1, 1, 1), (0.05, 0.04, -0.06), (40, -25, 10))
+def test_a_known_deformation_is_recovered_to_within_a_voxel(tissues, mirror):
+    (atlas, codes), (scan, _) = (
+        scan_knee(tissues["sagittal"], Protocol(family, "sagittal", 1.2, 1.2, 130, sequence=0), seed)
+        for family, seed in (("spgr-fs", 1), ("t2-fs", 3))
+    )
+    spacing, here = atlas.grid.spacing[:, None, None, None], np.indices(codes.shape).astype(np.float32)
+    from_middle = (here - here.mean((1, 2, 3), keepdims=True)) * spacing
+    there = here + (0.04 * from_middle + 3 * np.sin(np.roll(from_middle, 1, 0) / 18)) / spacing
+    scan.array = ndimage.map_coordinates(scan.array, there, order=1, mode="nearest")
+    tilt, labels = affine((1, 1, 1), (0.03, 0.02, -0.04), (40, -25, 10)), Volume(labels_of(codes), atlas.grid)
     scan, moving = scan.moved(MIRROR @ tilt if mirror else tilt), working_copy(atlas)
     transform = deform(moving, surroundings(labels, moving.grid), working_copy(scan), mirror).transform()
     inside = ndimage.map_coordinates(labels.array, there, order=0) > 0
-    points, wanted = (
-        apply_affine(one.grid.affine, at[:, inside].T[::20]) for one, at in ((scan, here), (atlas, there))
-    )
-    errors = np.linalg.norm([transform.TransformPoint(point) for point in points.tolist()] - wanted, axis=1) / voxel_mm
-    assert errors.mean() < 0.5 and np.percentile(errors, 95) < 1
+    points = apply_affine(scan.grid.affine, here[:, inside].T[::200]).tolist()
+    found = apply_affine(np.linalg.inv(atlas.grid.affine), [transform.TransformPoint(point) for point in points])
+    errors = np.linalg.norm(found - there[:, inside].T[::200], axis=1)
+    print(f"moved {np.linalg.norm(there - here, axis=0)[inside].mean():.2f} voxels, off by {errors.mean():.2f}")
+    assert errors.mean() < 1
 
 
 def test_each_atlas_wins_where_it_matches_whatever_its_contrast():

@@ -15,16 +15,16 @@ from susan.registration.resample import coarsened, resampled
 
 # Sizes are shares of the field of view, so that they suit any anatomy.
 WORKING_PIXELS = 144
-NEIGHBOURHOOD = 0.14  # within which brightness and contrast are evened out
-MARGIN = 0.07  # around an atlas's labels; what lies further out differs too much between people to help
+SMOOTHING, NEIGHBOURHOOD = 0.005, 0.1  # before edges are taken, and within which their strength is evened out
+MARGIN = 0.1  # around an atlas's labels; what lies further out differs too much between people to help
 CONTROL_POINTS = 10  # across the field of view, at the last level
 AFFINE_LEVELS, SPLINE_LEVELS = (4, 2), (4, 2, 1)  # in working pixels; at coarser ones, registrations went astray
 # Short steps keep the last level from bending anatomy to fit noise. A bending penalty gained little, and is slow.
-AFFINE_STEPS, SPLINE_STEPS = (0.7, 0.7), (1, 1, 0.25)
+AFFINE_STEPS, SPLINE_STEPS = (1, 0.7), (1, 1, 0.25)
 BINS = 16
 AFFINE = {"MaximumNumberOfIterations": 120, "NumberOfSpatialSamples": 1500}
 SPLINE = {"MaximumNumberOfIterations": (80, 100, 80), "NumberOfSpatialSamples": 2500}
-FLAT = 0.003  # the variance, of intensities from 0 to 1, below which texture is not magnified
+FLAT = 0.2  # of the mean edge; weaker ones, as in air, are not magnified
 MAX_STRETCH = 2.0  # of the affine transform, along any direction
 MIRROR = np.diag([-1.0, 1, 1, 1])
 
@@ -57,15 +57,17 @@ class Warp:
 
 
 def working_copy(scan: Volume) -> Volume:
-    """What is registered: in slice order, coarser, evened out, and from 0 to 1."""
-    scan = scan.sliced()
-    coarse = coarsened(scan, _field_mm(scan.grid) / WORKING_PIXELS)
-    low, high = np.percentile(coarse.array, [0.5, 99.5])
-    array = ((coarse.array - low) / ((high - low) or 1)).clip(0, 1).astype(np.float32)
-    width = NEIGHBOURHOOD * _field_mm(scan.grid) / coarse.grid.spacing
-    array -= ndimage.gaussian_filter(array, width)
-    array /= np.sqrt(ndimage.gaussian_filter(array**2, width) + FLAT)
-    return Volume(np.tanh(array / 2) / 2 + 0.5, coarse.grid)
+    """What is registered: the strength of edges against those around them, from 0 to 1, in slice order and coarser.
+
+    On intensities, shading and the inverted contrast of fat drew registrations off by millimetres.
+    """
+    field_mm = _field_mm(scan.grid)
+    coarse = coarsened(scan.sliced(), field_mm / WORKING_PIXELS)
+    spacing, array = coarse.grid.spacing, coarse.array.clip(*np.percentile(coarse.array, [0.5, 99.5]))
+    slopes = np.gradient(ndimage.gaussian_filter(array, SMOOTHING * field_mm / spacing), *spacing)
+    edges = np.linalg.norm(slopes, axis=0)
+    usual = ndimage.gaussian_filter(edges, NEIGHBOURHOOD * field_mm / spacing) + FLAT * (edges.mean() or 1)
+    return Volume(np.tanh(edges / usual / 3).astype(np.float32), coarse.grid)
 
 
 def centred(moving: Grid, fixed: Grid, mirrored: bool = False) -> np.ndarray:
@@ -154,6 +156,6 @@ def _levels(moving: Volume, fixed: Volume, levels: tuple[int, ...], steps: tuple
     settings: dict[str, Any] = {"NumberOfResolutions": len(levels), "NumberOfHistogramBins": BINS}
     settings["MaximumStepLength"] = np.array(steps) * _field_mm(fixed.grid) / WORKING_PIXELS
     for name, volume in (("Moving", moving), ("Fixed", fixed)):
-        factors = np.outer(levels, fixed.grid.spacing.min() / volume.grid.spacing)
+        factors = np.outer(levels, _field_mm(fixed.grid) / WORKING_PIXELS / volume.grid.spacing)
         settings[f"{name}ImagePyramidSchedule"] = np.rint(factors).clip(min=1).astype(int)
     return settings

@@ -11,7 +11,7 @@ from susan.registration.deformable import BINS, Warp
 
 UNSEEN = 255  # where an atlas does not reach
 NEIGHBOURHOOD = 6.0  # working pixels
-LEAST_ERROR = 1e-3  # squared, of intensities from 0 to 1
+LEAST_ERROR = 1e-3  # squared
 
 
 class Carrier:
@@ -35,7 +35,7 @@ class Carrier:
 def local_weights(moved: np.ndarray, fixed: Volume, grid: Grid) -> np.ndarray:
     """On `grid`, one over the error with which a registered atlas predicts the working copy `fixed` around a voxel.
 
-    The atlas is first put into the scan's contrast, by the scan's mean at each of its intensities.
+    The prediction is the mean of `fixed` wherever the atlas has the same value, so the contrasts may differ.
     """
     import SimpleITK as sitk
 
