@@ -3,16 +3,20 @@
 import argparse
 from pathlib import Path
 
+import numpy as np
 from tqdm import trange
 
 from susan.engines.model import shipped
-from susan.transforms.simulation.scans import Protocol, draw_knee, scan_knee, write_scan
+from susan.io.volume import Volume
+from susan.registration.resample import coarsened
+from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee, write_scan
+from susan.transforms.simulation.tissues import PER_LABEL
 
-# As in the paper's table 1, as far as the simulator's steps of 1.2 mm allow.
-SOURCE = {"spgr": Protocol("spgr-fs", "sagittal", 1.2, 1.2, 140, sequence=0)}
+# As in the paper's table 1, as far as the simulator's steps of 1.2 mm allow, and cropped to the joint.
+SOURCE = {"spgr": Protocol("spgr-fs", "sagittal", 1.2, 1.2, 115, sequence=0)}
 TARGETS = {
-    "pd": Protocol("pd", "sagittal", 2.4, 2.0, 140, sequence=0),
-    "t2": Protocol("t2-fs", "sagittal", 3.6, 3.0, 140, sequence=0),
+    "pd": Protocol("pd", "sagittal", 2.4, 2.0, 115, sequence=0),
+    "t2": Protocol("t2-fs", "sagittal", 3.6, 3.0, 115, sequence=0),
 }
 
 
@@ -21,11 +25,15 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--sources", type=int, default=18)
     parser.add_argument("--targets", type=int, default=36)
+    parser.add_argument("--pixel_mm", type=float, default=0.9, help="from 0.6; finer ones train more slowly")
     options = parser.parse_args()
     for number in trange(options.sources + options.targets):
         tissue = draw_knee(shipped("shape.npz"), 7000 + number, "sagittal")
         for index, (name, protocol) in enumerate((SOURCE if number < options.sources else TARGETS).items()):
-            write_scan(options.output / name, f"knee{number:03}", *scan_knee(tissue, protocol, 2 * number + index))
+            image, codes = scan_knee(tissue, protocol, 2 * number + index)
+            shares = [coarsened(Volume(labels_of(codes) == n, image.grid), options.pixel_mm).array for n in range(5)]
+            codes = (np.argmax(shares, 0) * PER_LABEL).astype(np.uint8)
+            write_scan(options.output / name, f"knee{number:03}", coarsened(image, options.pixel_mm), codes)
 
 
 if __name__ == "__main__":

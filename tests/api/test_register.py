@@ -10,6 +10,7 @@ from builders import AXIS_ORDERS, affine, noise, read, save, voxels
 from phantom import simulate_knee
 from susan.analysis.metrics import dice
 from susan.errors import ScanError, UsageError
+from susan.io.volume import Volume
 from susan.registration import store
 from susan.registration.deformable import MIRROR, deform, surroundings, working_copy
 from susan.registration.fusion import Vote, local_weights
@@ -47,8 +48,7 @@ def test_a_known_deformation_is_recovered_to_within_a_voxel(tissues, mirror):
     points = apply_affine(scan.grid.affine, here[:, inside].T[::200]).tolist()
     found = apply_affine(np.linalg.inv(atlas.grid.affine), [transform.TransformPoint(point) for point in points])
     errors = np.linalg.norm(found - there[:, inside].T[::200], axis=1)
-    print(f"moved {np.linalg.norm(there - here, axis=0)[inside].mean():.2f} voxels, off by {errors.mean():.2f}")
-    assert errors.mean() < 1
+    assert np.linalg.norm(there - here, axis=0)[inside].mean() > 5 and errors.mean() < 1
 
 
 def test_each_atlas_wins_where_it_matches_whatever_its_contrast():

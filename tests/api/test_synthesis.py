@@ -9,7 +9,7 @@ from nibabel.affines import apply_affine
 from scipy.spatial.transform import Rotation
 
 import susan
-from builders import AXIS_ORDERS, affine, dicom_series, noise, read, save
+from builders import AXIS_ORDERS, affine, dicom_series, noise, only_case, read, save
 from susan.engines import Pairs
 from susan.engines.model import shipped
 from susan.engines.workflows import BUNDLE_ROOT, Workflow, recipe_configs
@@ -18,7 +18,7 @@ from susan.io.geometry import Grid
 from susan.io.volume import Volume
 from susan.registration.resample import coarsened, resampled
 from susan.registration.rigid import Alignment, align
-from susan.transforms.simulation.scans import Protocol, draw_knee, scan_knee
+from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
 
 SMALL = {"network_def#widths": [24, 32], "network_def#slices": 7, "patch": 24, "validation_batches": 3}
 
@@ -48,7 +48,7 @@ def in_place(monkeypatch):
 
 def workflow(pairs, run, recipe="default", **overrides):
     settings = {"source_dir": pairs / "from", "target_dir": pairs / "to", "output_dir": run, "device": "cpu"}
-    settings |= {"precision": "float32"} | (SMALL if recipe == "default" else {"validation_batches": 3})
+    settings |= {"precision": "float32", "focus": None} | (SMALL if recipe == "default" else {"validation_batches": 3})
     return Workflow(recipe_configs(recipe, folder=BUNDLE_ROOT / "configs/synthesis"), **settings | overrides)
 
 
@@ -207,3 +207,23 @@ def test_the_paper_recipe_is_the_abstracts(pairs, in_place, tmp_path):
     assert sorted(part.pair.subject for part in trainer.dataset.parts + validation.parts) == ["a", "b"]
     error = (network(batch["image"]) - batch["target"]).square().nanmean().item()
     assert trainer.learn(0, batch)["error"] == pytest.approx(error)
+
+
+def test_patches_and_loss_favour_the_cartilage_of_a_knee(pairs, tissues, tmp_path, in_place):
+    focus = {"_target_": "susan.engines.CartilageFocus", "margin_mm": 2, "device": "cpu"}
+    for side in ("from", "to"):
+        (tmp_path / side).mkdir()
+        shutil.copy(pairs / side / "a.nii", tmp_path / side)
+    built = workflow(tmp_path, tmp_path / "run", focus=focus)
+    built.get("cohort").align(tmp_path / "aligned")
+    (pair,), batch, method = built.get("cohort").aligned, built.get("train#dataset")[0], built.get("method")
+    tissue = tissues["sagittal"]
+    cartilage = (
+        resampled(Volume(np.isin(labels_of(tissue.codes), (2, 4)), tissue.grid), pair.grid, is_linear=True) > 0.5
+    )
+    assert pair.focus[cartilage].mean() > 0.7 and batch["focus"].mean() > 2 * pair.focus.mean()
+    true, everywhere = torch.zeros(1, 5, 64, 64), torch.ones(1, 1, 64, 64)
+    brighter, striped = true + 0.1, true + 0.1 * (-1) ** torch.arange(64)
+    assert method.error(striped, true, 0 * everywhere) == pytest.approx(method.error(brighter, true, 0 * everywhere))
+    assert method.error(striped, true, everywhere) > 5 * method.error(brighter, true, everywhere)
+    assert built.get("focus")(only_case(save(tmp_path / "no knee.nii"))) is None

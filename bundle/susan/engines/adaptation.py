@@ -52,7 +52,7 @@ class AdaptationJob(TrainingJob):
 
     def conclude(self) -> tuple[str, list[str]]:
         method, evaluator = self.trainer.method, self._evaluator()
-        network, names, members = evaluator.model.network, evaluator.labels, varied_targets(self.cohort, CHECKED_SCANS)
+        network, names, members = evaluator.model.load(), evaluator.labels, varied_targets(self.cohort, CHECKED_SCANS)
         scores, results = [], []
         for weights in (self.start.weights, method.model.state_dict()):
             network.load_state_dict(weights)

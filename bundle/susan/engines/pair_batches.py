@@ -116,7 +116,8 @@ class PairBatches(torch.utils.data.Dataset):
 
 def _taken(array: np.ndarray, indices: list[np.ndarray]) -> np.ndarray:
     """Along the last three axes, by runs of indices that may repeat at their ends."""
-    array = array[..., *(slice(one[0], one[-1] + 1) for one in indices)].view(np.ndarray)
+    depth, rows, columns = (slice(one[0], one[-1] + 1) for one in indices)
+    array = array[..., depth, rows, columns].view(np.ndarray)
     for axis, one in enumerate(indices, -3):
         array = array if array.shape[axis] == len(one) else array.take(one - one[0], axis)
     return array

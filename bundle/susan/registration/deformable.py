@@ -48,7 +48,7 @@ class Warp:
     def transform(self) -> Any:
         import SimpleITK as sitk
 
-        steps = [sitk.AffineTransform(one[:3, :3].ravel(), one[:3, 3]) for one in (self.after, self.before)]
+        steps: list[Any] = [sitk.AffineTransform(one[:3, :3].ravel(), one[:3, 3]) for one in (self.after, self.before)]
         if len(self.lattice):
             steps.insert(1, sitk.BSplineTransform(3))
             steps[1].SetFixedParameters(self.lattice.tolist())

@@ -9,7 +9,7 @@ import numpy as np
 from susan.io.volume import Volume
 
 Parameters = dict[str, tuple[str, ...]]
-COMMON = {
+COMMON: dict[str, Any] = {
     "Registration": "MultiResolutionRegistration",
     "Metric": "AdvancedMattesMutualInformation",
     "RequiredRatioOfValidSamples": 0.05,

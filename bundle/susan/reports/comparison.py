@@ -66,7 +66,7 @@ def _box_plots(scores: BySubject, metric: str, titles: dict[Any, str]) -> str:
     columns, lines = min(len(panels), PANELS), -(-len(panels) // PANELS)
     figure = Figure((12, lines * (0.9 + 0.33 * len(names))), layout="constrained")
     for index, (label, methods) in enumerate(panels.items()):
-        axes, places = figure.add_subplot(lines, columns, index + 1), -np.arange(len(names))
+        axes, places = figure.add_subplot(lines, columns, index + 1), range(0, -len(names), -1)
         finite = [values[np.isfinite(values)] for values in methods.values()]
         axes.boxplot(finite, positions=places, orientation="horizontal", widths=0.6, flierprops={"markersize": 3})
         for place, values in zip(places, methods.values(), strict=True):

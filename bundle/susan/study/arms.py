@@ -9,6 +9,7 @@ from susan.io.outcome import Outcome
 from susan.study.split import SOURCE, TRAINING
 
 SOURCE_HELD_OUT, TARGET_HELD_OUT = 10 / 60, 5 / 40  # the paper's shares for validation
+SMALL_VALIDATION = 12  # batches; a whole epoch of them, 20 times, would use up a short run
 SMALL_FCN = [16, 32, 48, 64, 64, 96]
 
 
@@ -28,6 +29,8 @@ class Arm:
         options |= self.settings | {"source_dir": data / self.labelled, "output_dir": run}
         if self.translates:
             options["target_dir"] = data / TRAINING / "images"
+        if is_small:
+            options["validation_batches"] = SMALL_VALIDATION
         if is_small and "fcn" in recipe:
             options["network_def#widths"] = SMALL_FCN
         return Workflow(recipe_configs(recipe), **options).execute()

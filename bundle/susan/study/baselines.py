@@ -38,7 +38,7 @@ def write_baselines(atlases: Atlases, test: Path, masks: Path) -> list[float]:
                 mask = Carrier(warp, fixed.grid).labels(labels, truth.grid)
                 found = np.nanmean([dice(mask == label, truth.array == label) for label in range(1, classes)])
                 if found > highest:
-                    best, highest = np.where(mask == UNSEEN, 0, mask), found
+                    best, highest = np.where(mask == UNSEEN, 0, mask), float(found)
         for name, mask in ((ORACLE, best), (UNREGISTERED, vote.winners())):
             content = encode_nifti(Volume(remove_specks(mask), truth.grid, truth.header))
             write_bytes(masks / name / f"{Path(image.name).name}_seg.nii.gz", content)
