@@ -78,7 +78,7 @@ def test_a_subject_with_many_scans_counts_once(folders):
 def test_another_tools_numbers_are_noticed_and_can_be_renumbered(folders):
     for number in range(12):
         save(folders / f"other/patient{number:02}.nii", bar(20, 7), GRID)
-    assert "label 1 never overlaps" in str(compared(folders, "other"))
+    assert "label 1 is mostly 7" in str(compared(folders, "other"))
     outcome = compared(folders, "other", renumber="other=7:1")
     assert not outcome.warnings and {row["dice"] for row in outcome.rows} == {1}
 
@@ -104,6 +104,21 @@ def test_a_wrong_call_is_refused(folders, monkeypatch, methods, cause):
     assert not (folders / "out").exists()
 
 
+def test_a_forgotten_output_does_not_swallow_a_method(folders, monkeypatch):
+    monkeypatch.chdir(folders)
+    with pytest.raises(UsageError, match="OUTPUT is missing"):
+        susan.compare("truth", "a=good", "b=poor")
+
+
+@pytest.mark.parametrize("layout", ["labels", "."])
+def test_old_masks_among_the_references_are_not_references(tmp_path, layout):
+    for name in (f"truth/{layout}/a", "truth/old/a_seg", "good/a_seg"):
+        save(tmp_path / f"{name}.nii", bar(20), GRID)
+    (tmp_path / "truth/old/.susan").mkdir()
+    for outcome in (compared(tmp_path, "good"), susan.evaluate(tmp_path / "good", tmp_path / "truth", tmp_path / "e")):
+        assert outcome.exit_code == 0 and [row["dice"] for row in outcome.rows] == [1]
+
+
 def test_a_case_that_was_trained_on_is_named_even_when_saved_anew(run, knees, tmp_path):
 
     truth = tmp_path / "truth"
@@ -117,4 +132,4 @@ def test_a_case_that_was_trained_on_is_named_even_when_saved_anew(run, knees, tm
     outcome = compared(tmp_path, "ours")
     seen = {row["case"]: row["trained_on"] for row in outcome.rows}
     assert seen == {"source": "with labels", "target": "unlabelled", "knee020": ""}
-    assert "ours: trained, with labels, on source" in (tmp_path / "out/comparison.html").read_text()
+    assert "ours: its model has seen, with labels: source" in (tmp_path / "out/comparison.html").read_text()

@@ -95,7 +95,8 @@ def test_faulty_atlases_and_a_wrong_method_are_refused_before_any_work(knees, tm
     atlases = shutil.copytree(knees / "source", tmp_path / "atlases")
     with pytest.raises(UsageError, match="--method is multi-atlas or direct"):
         susan.register(atlases, knees / "target", tmp_path / "out", method="$1+1")
+    save(atlases / "out/a_seg.nii")  # an earlier output is no atlas
     (atlases / "labels/knee001.nii.gz").unlink()
-    with pytest.raises(UsageError, match=r"(?s)used as atlases.*knee001 has no label map"):
+    with pytest.raises(UsageError, match=r"(?s)used as atlases.*knee001 has no label map$"):
         susan.register(atlases, knees / "target", tmp_path / "out")
     assert not (tmp_path / "out").exists()

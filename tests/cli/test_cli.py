@@ -46,6 +46,7 @@ def test_paths_are_taken_as_typed(run, tmp_path, monkeypatch, name):
         ("train in in out --seed x", "--seed"),
         ("train in in out --recipe papr", "--recipe takes"),
         ("translate in out --to sideways", "--to"),
+        ("segment in out --echo 1 --echo 2", "more than once"),
         ("segmnet in out", "no such command"),
     ],
 )

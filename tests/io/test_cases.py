@@ -10,8 +10,8 @@ from susan.io.selection import choose_scans, find_cases
 from susan.io.tables import write_table
 
 
-def names(root, **options):
-    return [case.name for case in find_cases(root, **options)]
+def names(root, *exclude):
+    return [case.name for case in find_cases(root, *exclude)]
 
 
 def test_names_are_paths_as_typed_and_never_collide(tmp_path):
@@ -20,7 +20,7 @@ def test_names_are_paths_as_typed_and_never_collide(tmp_path):
         (tmp_path / name).touch()
     assert names(tmp_path) == ["SCAN", "a/image", "b/image", "x_mha", "x_nii", "é 1.2/scan#1"]
     assert names(tmp_path / "a" / "image.nii.gz") == ["image"]
-    assert "b/image" not in names(tmp_path, exclude=tmp_path / "b")
+    assert "b/image" not in names(tmp_path, tmp_path / "b")
 
 
 def test_links_are_followed_but_not_in_circles(tmp_path):

@@ -50,8 +50,7 @@ def excess_mm(fit: Fit, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarra
     fields, depth = [], np.full(len(points), -np.inf)
     for index, bone in enumerate(fit.model.bones):
         onto = fit.to_template(index, points)
-        beyond = np.abs(onto - onto.clip(CORNER, CORNER + SHAPE))
-        distance = bone.distance(onto) + beyond[:, :2].sum(1)
+        distance, beyond = bone.distance_beside(onto), np.abs(onto - onto.clip(CORNER, CORNER + SHAPE))
         slack = BONE_SLACK_MM + SHAFT_SLACK * beyond[:, 2]
         bed, _ = KDTree(cartilage_nodes(fit.model, index)).query(onto, distance_upper_bound=3 * CARTILAGE_SLACK_MM)
         fields += [distance - slack, bed.clip(max=3 * CARTILAGE_SLACK_MM) - CARTILAGE_SLACK_MM]

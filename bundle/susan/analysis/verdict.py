@@ -86,6 +86,6 @@ def collapse_doubts(signs: Mapping[str, float], names: Sequence[str]) -> list[st
 def atlas_doubts(agreements: Sequence[float], names: Sequence[str], registered: int, atlases: int) -> list[str]:
     """`agreements` has each label's Dice between the mask and the mean atlas that was registered."""
     if registered < max(LEAST_ATLASES, atlases / 2):
-        return [f"{registered} of {atlases} atlases were registered, too few to check the mask by their agreement"]
+        return [f"too few registered atlases ({registered} of {atlases}) to check the mask by their agreement"]
     unsure = [name for name, found in zip(names, agreements, strict=True) if found < MIN_ATLAS_AGREEMENT]
     return [f"the atlases disagree on {', '.join(unsure)}"] if unsure else []

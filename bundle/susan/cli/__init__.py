@@ -75,7 +75,10 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
 
     asks_help = {"-h", "--help"} & set(arguments)
     hints, words = typing.get_type_hints(command), name.split()
-    for flag in (one[2:].partition("=")[0] for one in arguments if one[:2] == "--" and not asks_help):
+    flags = [one[2:].partition("=")[0] for one in arguments if one[:2] == "--" and not asks_help]
+    for flag in flags:
+        if flags.count(flag) > 1:
+            raise UsageError(f"--{flag} is given more than once")
         if flag.replace("-", "_") not in hints:
             near = difflib.get_close_matches(flag, hints, 1)
             raise UsageError(f"--{flag} is not an option" + (f"; did you mean --{near[0]}?" if near else ""))

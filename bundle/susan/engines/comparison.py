@@ -19,7 +19,7 @@ from susan.io.labels import MAX_LABEL, label_names, parse_label_map, read_labels
 from susan.io.outcome import Outcome
 from susan.io.pairing import is_label, pair
 from susan.io.read import read_scan
-from susan.io.selection import find_cases
+from susan.io.selection import find_cases, given_labels
 from susan.io.volume import Volume
 from susan.reports.comparison import Worst, write_comparison
 from susan.reports.pictures import overlay
@@ -30,12 +30,13 @@ LISTED = 5  # cases in a warning
 
 @dataclass
 class Method:
-    """`masks` is by the name of the reference."""
+    """`masks` is by the name of the reference. `overlaps` counts voxels by their label in reference and mask."""
 
     name: str
     folder: Path
     label_map: dict[int, int] = field(default_factory=dict)
     masks: dict[str, Case] = field(default_factory=dict)
+    overlaps: np.ndarray = field(default_factory=lambda: np.zeros((MAX_LABEL + 1, MAX_LABEL + 1), int))
 
 
 def parse_methods(arguments: Sequence[str], renumber: str | None = None) -> list[Method]:
@@ -49,9 +50,9 @@ def parse_methods(arguments: Sequence[str], renumber: str | None = None) -> list
         raise UsageError("give at least one method, as NAME=FOLDER")
     for part in renumber.split(";") if renumber else []:
         name, _, text = part.strip().partition("=")
-        if name not in methods or not text:
-            raise UsageError(f"--renumber takes a method's NAME=STORED:LABEL,..., as in mine=2:3,3:2; got {part!r}")
-        methods[name].label_map = parse_label_map(text)
+        if name not in methods or not text or methods[name].label_map:
+            raise UsageError(f"--renumber takes each method's NAME once, as in mine=2:3,3:2; got {part!r}")
+        methods[name].label_map = parse_label_map(text, "--renumber")
     return list(methods.values())
 
 
@@ -69,17 +70,21 @@ class Comparison:
         self.methods, self.label_map = methods, label_map
         self.warnings: list[str] = []
         found = find_cases(reference, *(method.folder for method in methods if method.folder != reference))
-        self.references = label_maps(found)
+        self.references = given_labels(label_maps(found))
         names = label_names(labels) if labels else None
         self.labels = self._check_references(reference, len(names or []) or MAX_LABEL)
         self.names = names or usual_names(self.labels)
         for method in methods:
             self._find_masks(method, reference)
         scans = found if images == reference else find_cases(images)
-        scans = [case for case in scans if not (case.skipped or is_label(case.name) or case in self.references)]
+        scans = [case for case in scans if not is_label(case.name) and case not in self.references]
         self.scans = {truth.name: scan for scan, truth in pair(scans, self.references).pairs}
+        if images != reference and not self.scans:
+            raise UsageError(f"no scan in {images} has the name of a reference")
 
     def write(self, folder: Path) -> Outcome:
+        if (given := str(folder).partition("=")[2]) and Path(given).exists() and not folder.exists():
+            raise UsageError(f"OUTPUT is missing: it comes before the methods, and {folder} looks like one")
         rows = self._rows()
         for method in self.methods:
             self._warn(method, [row for row in rows if row["method"] == method.name])
@@ -90,7 +95,8 @@ class Comparison:
         return Outcome(summary, report, int(any(row["missing"] for row in rows)), rows, warnings)
 
     def _check_references(self, folder: Path, highest: int) -> list[int]:
-        labels, faults = set(), pair(self.references, self.references).ambiguous
+        labels, counts = set(), Counter(map(case_name, self.references))
+        faults = [f"{count} files pair by the name {name}" for name, count in counts.items() if count > 1]
         for case in tqdm(self.references, "Checking", unit="scan", leave=False, disable=None):
             try:
                 labels |= set(np.unique(read_labels(case, highest, self.label_map).array).tolist())
@@ -120,16 +126,17 @@ class Comparison:
         try:
             return read_labels(method.masks[case.name], label_map=method.label_map).on(truth.grid), ""
         except ScanError as error:
-            return np.zeros_like(truth.array), str(error)
+            return np.zeros_like(truth.array), str(error).replace("--label_map", "--renumber")
 
     def _rows(self) -> list[Row]:
         rows, records = [], [trained_on(method.folder) for method in self.methods]
         for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
             truth, name = read_labels(case, label_map=self.label_map), case_name(case)
-            subject = case.subject or self.scans.get(case.name, case).subject or name
+            subject = self.scans.get(case.name, case).subject or case.subject or name
             for method, record in zip(self.methods, records, strict=True):
                 mask, missing = self._mask(method, case, truth)
-                seen = "" if missing else record.get(method.masks[case.name].name, "")
+                np.add.at(method.overlaps, (truth.array[mask > 0], mask[mask > 0]), 1)
+                seen = "" if missing else record.get(method.masks[case.name].path.resolve(), "")
                 row = {"method": method.name, "case": name, "subject": subject, "missing": missing, "trained_on": seen}
                 for label, scores in label_scores(mask, truth, self.labels).items():
                     rows.append(row | scores | {"label": label, "notes": missing or emptiness(scores)})
@@ -142,11 +149,14 @@ class Comparison:
                 f"{reason}, so scored as empty: {_listed([r['case'] for r in cases if r['missing'] == reason])}"
             )
         for how in Counter(row["trained_on"] for row in cases if row["trained_on"]):
-            found.append(f"trained, {how}, on {_listed([row['case'] for row in cases if row['trained_on'] == how])}")
+            found.append(
+                f"its model has seen, {how}: {_listed([row['case'] for row in cases if row['trained_on'] == how])}"
+            )
         for label in self.labels:
-            own = [row for row in rows if row["label"] == label and not row["missing"]]
-            if own and not any(row["dice"] > 0 for row in own):
-                found.append(f"label {label} never overlaps the reference; if its numbers differ, use --renumber")
+            if (commonest := method.overlaps[label].argmax()) not in (0, label):
+                found.append(f"label {label} is mostly {commonest} in its masks; if numbers differ, use --renumber")
+            elif not method.overlaps[:, label].any():
+                found.append(f"no mask has label {label}; to leave it out for all, use --label_map {label}:0")
         self.warnings += [f"{method.name}: {text}" for text in found]
 
     def _worst(self, method: Method, rows: list[Row]) -> list[Worst]:

@@ -6,7 +6,7 @@ from susan.errors import UsageError
 from susan.io.atomic import STATE_FOLDER
 from susan.io.case import Case
 from susan.io.pairing import is_label, pair, pair_key
-from susan.io.selection import choose_scans, find_cases
+from susan.io.selection import choose_scans, find_cases, given_labels
 
 
 def chosen_scans(
@@ -32,7 +32,7 @@ def labelled_pairs(
     """Images with their label maps, and what is wrong with the rest. nnU-Net's unlabelled imagesTs/ is left out."""
     cases = find_cases(folder)
     images = choose_scans([case for case in cases if not is_label(case.name)], series, echo)
-    labels = [case for case in cases if is_label(case.name) and not case.skipped]
+    labels = given_labels([case for case in cases if is_label(case.name) and not case.skipped])
     if not images or not labels:
         return [], [f"{folder} must hold images/ and labels/; found {len(images)} images and {len(labels)} label maps"]
     left_out = {pair_key(case.name) for case in images if case.skipped}

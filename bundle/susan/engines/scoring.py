@@ -16,7 +16,7 @@ from susan.io.case import Case
 from susan.io.labels import read_labels
 from susan.io.outcome import Outcome
 from susan.io.pairing import Pairing, is_label, pair, pair_key, role_folder
-from susan.io.selection import find_cases
+from susan.io.selection import find_cases, given_labels
 from susan.reports.scores import write_scores
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def pair_masks(predicted: Path, reference: Path, exclude: Path | None = None) ->
     masks, references = find_cases(predicted, exclude or reference), find_cases(reference, predicted)
     if predicted.is_file() and reference.is_file() and len(masks) == len(references) == 1:
         return Pairing([(masks[0], references[0])])
-    pairing = pair(label_maps(masks), label_maps(references))
+    pairing = pair(label_maps(masks), given_labels(label_maps(references)))
     if pairing.ambiguous:
         raise UsageError("; ".join(pairing.ambiguous))
     return pairing

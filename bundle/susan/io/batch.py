@@ -131,11 +131,15 @@ class Batch:
         return row
 
 
-def trained_on(folder: Path) -> dict[str, str]:
-    """For the masks of a batch whose model had seen their scan, "with labels" or "unlabelled", by the mask's case."""
-    rows = (record["row"] for record in _records(folder))
-    found = ((row["mask"], note) for row in rows for note in TRAINED_ON.values() if note in row["notes"])
-    return {mask.removesuffix(".nii.gz"): note.rpartition(", ")[2] for mask, note in found}
+def trained_on(path: Path) -> dict[Path, str]:
+    """For each mask whose model had seen its scan, "with labels" or "unlabelled". `path` is in a batch folder."""
+    return {
+        folder / record["row"]["mask"]: note.rpartition(", ")[2]
+        for folder in (path.resolve(), *path.resolve().parents)
+        for record in _records(folder)
+        for note in TRAINED_ON.values()
+        if note in record["row"]["notes"]
+    }
 
 
 def _records(folder: Path) -> Iterator[dict[str, Any]]:

@@ -31,14 +31,14 @@ def label_names(labels: str | Sequence[str]) -> list[str]:
     return names
 
 
-def parse_label_map(text: str | None) -> dict[int, int]:
+def parse_label_map(text: str | None, option: str = "--label_map") -> dict[int, int]:
     """Text such as "25:0,8:1", which reads the stored 25 as background and 8 as label 1."""
     if text is None:
         return {}
     pairs = [re.fullmatch(r"\s*(\d+)\s*:+\s*(\d+)\s*", item) for item in str(text).split(",")]
     mapping = {int(found[1]): int(found[2]) for found in pairs if found}
     if len(mapping) < len(pairs) or max(mapping.values()) > MAX_LABEL:
-        raise UsageError(f"--label_map takes STORED:LABEL pairs, each stored value once, as in 25:0,8:1; got {text!r}")
+        raise UsageError(f"{option} takes STORED:LABEL pairs, each stored value once, as in 25:0,8:1; got {text!r}")
     return mapping
 
 

@@ -42,6 +42,16 @@ def choose_scans(cases: list[Case], series: object = None, echo: int | None = No
     return chosen
 
 
+def given_labels(cases: list[Case]) -> list[Case]:
+    """Of label maps, those in labels/ where there are such, and else those outside the output folders of batches."""
+
+    def is_output(case: Case) -> bool:
+        return any((folder / STATE_FOLDER).is_dir() for folder in case.path.parents[: case.name.count("/")])
+
+    in_layout = [case for case in cases if role_folder(case.name) == "labels"]
+    return in_layout or [case for case in cases if not is_output(case)] or cases
+
+
 def _is_label_map(case: Case, images: set[str]) -> bool:
     if role_folder(case.name) == "labels" or (is_label(case.name) and pair_key(case.name) in images):
         return True

@@ -49,11 +49,12 @@ def write_comparison(
         write_table(folder / f"comparison_{name}.csv", columns, table)
     metrics = {metric: METRICS[metric] for metric, _ in scores.values}
     plots = {metric: _box_plots(scores, metric, titles) for metric in metrics}
-    size = f"{len({row['case'] for row in rows})} cases of {len({row['subject'] for row in rows})} subjects"
+    cases, subjects = (len({row[key] for row in rows}) for key in ("case", "subject"))
+    size = f"{cases} cases of {subjects} subject{'s' * (subjects > 1)}" if cases > 1 else "1 case"
     page = {"summaries": summaries, "tests": tests, "worst": worst, "warnings": warnings, "size": size}
     page |= {"metrics": metrics, "plots": plots, "titles": titles, "labels": names}
     overall = {row["method"]: row for row in summaries if row["metric"] == "dice"}  # the last label is the mean
-    line = "{method}: Dice {mean:.3f} (95% interval {mean_low:.3f} to {mean_high:.3f})"
+    line = "{method}: Dice {mean:.3f}" + " (95% interval {mean_low:.3f} to {mean_high:.3f})" * (subjects > 1)
     summary = "\n".join([size, *(line.format(**row) for row in overall.values())])
     return summary, write_page(folder / "comparison.html", "comparison.html", **page)
 
@@ -67,11 +68,15 @@ def _box_plots(scores: BySubject, metric: str, titles: dict[Any, str]) -> str:
     figure = Figure((12, lines * (0.9 + 0.33 * len(names))), layout="constrained")
     for index, (label, methods) in enumerate(panels.items()):
         axes, places = figure.add_subplot(lines, columns, index + 1), range(0, -len(names), -1)
-        finite = [values[np.isfinite(values)] for values in methods.values()]
-        axes.boxplot(finite, positions=places, orientation="horizontal", widths=0.6, flierprops={"markersize": 3})
-        for place, values in zip(places, methods.values(), strict=True):
-            if count := np.isinf(values).sum():
-                axes.text(0.99, place, f"{count} inf", transform=axes.get_yaxis_transform(), ha="right", color="red")
+        every = np.concatenate(list(methods.values()))
+        beyond = 1.2 * every[np.isfinite(every)].max(initial=1)
+        drawn = [values[~np.isnan(values)].clip(max=beyond) for values in methods.values()]
+        axes.boxplot(drawn, positions=places, orientation="horizontal", widths=0.6, flierprops={"markersize": 3})
+        if np.isinf(every).any():
+            axes.axvline(beyond, color="red", linewidth=0.8, linestyle=":")
+            axes.set_xlabel("infinite values lie on the red line", fontsize=8)
+        axes.locator_params("x", nbins=4)
+        axes.ticklabel_format(axis="x", useOffset=False)
         axes.set_yticks(places, [name if index % columns == 0 else "" for name in names], parse_math=False)
         axes.set_title(titles[label], fontsize=10)
         axes.tick_params(labelsize=9)

@@ -16,7 +16,7 @@ from susan.shape.model import ShapeModel
 from susan.shape.profiles import Profiles, prepared
 from susan.shape.register import pose_scale
 from susan.shape.search import joint_candidates
-from susan.shape.template import BONES, CORNER, SHAPE
+from susan.shape.template import BONES, CORNER
 
 CANDIDATES, FINALISTS = 3, 3
 ROUGH = [Stage(12, 10, 5, 3)] * 3 + [Stage(12, 7, 5, 0.3)] * 3 + [Stage(12, 5, 5, 0.05)] * 2
@@ -76,8 +76,7 @@ def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) ->
     mask, depth = np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, np.float16)
     for label, one, cartilage in zip(BONES, bones, cartilages, strict=False):
         onto, scale = one.bone.warped(apply_affine(one.pose, world), one.warp), pose_scale(one.pose)
-        beside = np.abs(onto - onto.clip(CORNER, CORNER + SHAPE))[:, :2].sum(1)
-        coarse = np.vstack([(onto - CORNER).T, one.bone.distance(onto) + beside]).reshape(4, *counts).astype(np.float32)
+        coarse = np.vstack([(onto - CORNER).T, one.bone.distance_beside(onto)]).reshape(4, *counts).astype(np.float32)
         inner, thickness = one.bone.field / scale - one.bone.spread(one.offsets), one.bone.spread(cartilage)
         for index, row in enumerate(blend[0]):
             *where, distance = blend[1] @ np.tensordot(row, coarse, (0, 1)) @ blend[2].T

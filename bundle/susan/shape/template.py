@@ -46,6 +46,10 @@ class Bone:
     def distance(self, points: np.ndarray) -> np.ndarray:
         return ndimage.map_coordinates(self.field, (points - CORNER).T, order=1, mode="nearest")
 
+    def distance_beside(self, points: np.ndarray) -> np.ndarray:
+        """Also right for points to the side of the field. Above and below it, the shaft is taken to go on."""
+        return self.distance(points) + np.abs(points - points.clip(CORNER, CORNER + SHAPE))[:, :2].sum(1)
+
     def normal(self, points: np.ndarray) -> np.ndarray:
         slope = np.stack([self.distance(points + step) - self.distance(points - step) for step in np.eye(3) / 2], 1)
         return slope / np.linalg.norm(slope, axis=1, keepdims=True).clip(min=0.1)

@@ -18,7 +18,6 @@ from susan.engines.cohort import Cohort
 from susan.engines.inputs import labelled_scans
 from susan.engines.model import load_tensors
 from susan.engines.run_folder import CHECKPOINT
-from susan.engines.schedule import Schedule
 from susan.engines.workflows import BUNDLE_ROOT, Workflow
 from susan.errors import SusanError, UsageError
 from susan.io.atomic import locked, read_json, write_json
@@ -58,9 +57,17 @@ class Settings:
 
 class Study:
     def __init__(self, output: Path, settings: Settings, device: str | None = None, jobs: int | None = None) -> None:
-        if settings.size not in ("auto", "full", "small") or settings.seed < 0 or (settings.atlases or 1) < 1:
-            raise UsageError("--size is full or small, --seed is from 0, and --atlases is from 1")
-        Schedule(settings.max_steps, settings.minutes, 1, 0)  # it refuses wrong limits
+        numbers = {
+            "minutes": settings.minutes,
+            "max_steps": settings.max_steps,
+            "atlases": settings.atlases,
+            "jobs": jobs,
+        }
+        for name, value in numbers.items():
+            if value is not None and not 0 < value < np.inf:
+                raise UsageError(f"--{name} is above zero; got {value}")
+        if settings.seed < 0:
+            raise UsageError(f"--seed is a whole number from 0; got {settings.seed}")
         self.output, self.settings, self.device, self.jobs = output, settings, device, jobs
         self.data, self.runs, self.masks = output / "data", output / "runs", output / "masks"
         has_gpu = torch.cuda.is_available() and device != "cpu"
@@ -72,6 +79,8 @@ class Study:
         settings, label_map = self.settings, parse_label_map(self.settings.label_map)
         self.labels = label_names(settings.labels or usual_names(stored_labels(source, label_map)))
         cohorts = [self._checked(name, folder, label_map) for name, folder in (("SOURCE", source), ("TARGET", target))]
+        if {one.image_digest for one in cohorts[0].source} & {one.image_digest for one in cohorts[1].source}:
+            raise UsageError("SOURCE and TARGET share a scan; they must be of two contrasts")
         placed = split(cohorts[0].source, cohorts[1].source, settings.seed, settings.never_test, settings.other_people)
         record = asdict(settings) | {"format": FORMAT, "size": self.size, "never_test": sorted(settings.never_test)}
         record["data"] = [[one.part, one.name, one.member.digest] for one in placed]
@@ -99,7 +108,7 @@ class Study:
         try:
             return Cohort(folder, None, self.labels, needs_target=False, label_map=label_map)
         except UsageError as error:
-            raise UsageError(f"{name}: {error}") from None
+            raise UsageError(f"{name}: {error}".replace("\n  source ", "\n  ")) from None
 
     def _refuse_differences(self, record: dict[str, Any]) -> None:
         if (self.output / "study.json").exists():
