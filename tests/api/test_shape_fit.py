@@ -4,6 +4,7 @@ import torch
 
 import susan
 from builders import AXIS_ORDERS, affine, noise, read, save, voxels
+from susan.analysis.knee_verdict import fit_doubts
 from susan.analysis.metrics import dice
 from susan.errors import UsageError
 from susan.io.geometry import Grid
@@ -39,6 +40,11 @@ def test_a_fit_that_fails_says_so(tissues, tmp_path):
     save(tmp_path / "in/metres.nii", image.array, affine((0.0036, 0.0006, 0.0006)))
     rows = susan.shape_fit(tmp_path / "in", tmp_path / "out").rows
     assert len(rows) == 5 and all(row.status == "check" for row in rows), rows
+
+
+def test_one_bone_astray_is_doubted_though_it_found_some_outline():
+    assert not fit_doubts([1.2, 0.5], 4) and not fit_doubts([3.3, 3.2], 6)
+    assert "lays the femur;" in fit_doubts([0.3, 3.0], 4)[0] and "twisted by 22" in fit_doubts([2, 2], 22)[0]
 
 
 def test_a_file_that_is_no_shape_model_is_refused(tmp_path):

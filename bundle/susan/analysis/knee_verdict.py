@@ -11,6 +11,7 @@ from susan.analysis.knee_prior import KNEE_WIDTH_MM, cartilage_nodes
 from susan.io.volume import Volume
 from susan.shape.fit import Fit
 from susan.shape.register import pose_scale
+from susan.shape.segment import MAX_TWIST_DEGREES
 from susan.shape.surfaces import surface_points
 from susan.shape.template import BONES, NAMES
 
@@ -25,6 +26,7 @@ MIN_COVERED = 0.45
 MIN_JOINT_SIGNAL = 0.2
 MAX_BESIDE = 0.2
 MIN_SUPPORT = 0.0
+MAX_SUPPORT_GAP = 2.0  # between the bones, which one scan shows about equally well
 ON_BONE_MM = 5.0
 NEAR_MM = 3.5
 VOID_MM = 9.0  # a dark cube this wide does not fit between two bones
@@ -88,11 +90,14 @@ def knee_doubts(signs: Signs) -> list[str]:
     return doubts
 
 
-def fit_doubts(support: list[float]) -> list[str]:
+def fit_doubts(support: list[float], twist_degrees: float) -> list[str]:
     """For a mask that is the shape model itself, and so always looks like a knee."""
-    if lost := [NAMES[2 * index] for index, value in enumerate(support) if value < MIN_SUPPORT]:
+    least = max(MIN_SUPPORT, max(support) - MAX_SUPPORT_GAP)
+    if lost := [NAMES[2 * index] for index, value in enumerate(support) if value < least]:
         causes = "check the body part, the scan's quality, and the header's orientation and voxel size"
         return [f"the fit failed: the image shows no outline where the model lays the {' and '.join(lost)}; {causes}"]
+    if twist_degrees > MAX_TWIST_DEGREES:
+        return [f"the fit may have failed: femur and tibia are twisted by {twist_degrees:.0f} degrees"]
     return []
 
 

@@ -25,12 +25,14 @@ FINE = [Stage(2, 4, 3, 0.002)] * 3
 RELAXING_MM = ((3, 4), (2, 3), (1.5, 2.2))  # reach and smoothing
 LATTICE_MM = 4.0  # warps are worked out this far apart
 THINNEST_MM = 0.4
+MAX_TWIST_DEGREES = 15.0  # a knee bends, but turns little in any other way
 MIRRORS = (np.eye(4), np.diag([-1.0, 1, 1, 1]))
 
 
 class Segmentation(NamedTuple):
     mask: Volume
     support: list[float]  # of femur and tibia; see ActiveBone
+    twist_degrees: float
 
 
 def segment_knee(model: ShapeModel, forms: Profiles, scan: Volume) -> Segmentation:
@@ -43,26 +45,42 @@ def segment_knee(model: ShapeModel, forms: Profiles, scan: Volume) -> Segmentati
         ]
         for poses, mirror, marrow in product(joint_candidates(model, image, CANDIDATES), MIRRORS, (0, 1))
     ]
-    return _finished(knees, forms, image, scan.grid, ((ROUGH, FINALISTS), (CLOSER, 1), (FINE, 1)))
+    knees = _fitted(knees, forms, image, ((ROUGH, FINALISTS), (CLOSER, 1)))
+    if _twist_degrees(knees[0]) > MAX_TWIST_DEGREES:  # one bone went astray, so both start again where the other lies
+        again = [[ActiveBone(model, i, one.marrow, one.pose, one.weights) for i in (0, 1)] for one in knees[0]]
+        knees += _fitted(again, forms, image, ((ROUGH[3:] + CLOSER, 1),))
+    return _finished(_fitted(knees, forms, image, ((FINE, 1),))[0], forms, image, scan.grid)
 
 
 def refine_knee(fit: Fit, forms: Profiles, scan: Volume) -> Segmentation:
     """The same from a fit that is nearly right."""
     knees = [[ActiveBone(fit.model, index, marrow, fit.pose, fit.weights) for index in (0, 1)] for marrow in (0, 1)]
-    return _finished(knees, forms, prepared(scan), scan.grid, ((CLOSER[-1:], 1), (FINE[:2], 1)))
+    image = prepared(scan)
+    return _finished(_fitted(knees, forms, image, ((CLOSER[-1:], 1), (FINE[:2], 1)))[0], forms, image, scan.grid)
 
 
-def _finished(
-    knees: list[list[ActiveBone]], forms: Profiles, image: Volume, grid: Grid, rounds: Sequence[tuple[list[Stage], int]]
-) -> Segmentation:
+def _twist_degrees(knee: list[ActiveBone]) -> float:
+    """The angle between the left-right axes of femur and tibia."""
+    femur, tibia = (bone.pose[0, :3] / pose_scale(bone.pose) for bone in knee)
+    return float(np.degrees(np.arccos(np.clip(femur @ tibia, -1, 1))))
+
+
+def _fitted(
+    knees: list[list[ActiveBone]], forms: Profiles, image: Volume, rounds: Sequence[tuple[list[Stage], int]]
+) -> list[list[ActiveBone]]:
+    """Each round has its stages, and the number of knees that go on."""
     for stages, kept in rounds:
         for knee, stage, index in product(knees, stages, (0, 1)):
             knee[index].step(image, forms, stage)
         knees = sorted(knees, key=lambda knee: -sum(bone.support for bone in knee))[:kept]
-    for bone, (reach, smoothing) in product(knees[0], RELAXING_MM):
+    return knees
+
+
+def _finished(knee: list[ActiveBone], forms: Profiles, image: Volume, grid: Grid) -> Segmentation:
+    for bone, (reach, smoothing) in product(knee, RELAXING_MM):
         bone.relax(image, forms, reach, smoothing)
-    mask = _drawn(knees[0], [bone.cartilage_mm(image, forms) for bone in knees[0]], grid)
-    return Segmentation(Volume(mask, grid), [bone.support for bone in knees[0]])
+    mask = _drawn(knee, [bone.cartilage_mm(image, forms) for bone in knee], grid)
+    return Segmentation(Volume(mask, grid), [bone.support for bone in knee], _twist_degrees(knee))
 
 
 def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) -> np.ndarray:

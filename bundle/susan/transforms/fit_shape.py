@@ -27,7 +27,9 @@ class FitShaped(Transform):
         if (given.grid.spacing * given.grid.shape).min() < LEAST_EXTENT_MM:
             return data | {"pred": as_tensor(np.zeros(given.grid.shape, np.uint8), given.grid), "doubts": [NO_KNEE]}
         scan = given.sliced()
-        mask, support = segment_knee(model, load_profiles(self.profiles), scan)
+        mask, support, twist = segment_knee(model, load_profiles(self.profiles), scan)
         fit = fit_mask(model, mask)
-        doubts = fit_doubts(support) or (knee_doubts(knee_signs(fit, mask, scan.array, False)) if fit else [NO_KNEE])
+        doubts = fit_doubts(support, twist) or (
+            knee_doubts(knee_signs(fit, mask, scan.array, False)) if fit else [NO_KNEE]
+        )
         return data | {"pred": as_tensor(mask.on(given.grid), given.grid), "doubts": doubts}
