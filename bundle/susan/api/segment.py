@@ -1,5 +1,6 @@
 """susan segment"""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from susan.io.outcome import Outcome
@@ -12,6 +13,7 @@ def segment(
     model: Path | str | None = None,
     series: str | None = None,
     echo: int | None = None,
+    formats: str | Sequence[str] | None = None,
     patella: bool = False,
     contrast: str = "target",
     device: str | None = None,
@@ -24,6 +26,7 @@ def segment(
         model: The folder of a training or adapting run. The default is the shipped knee model.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        formats: Beside NIfTI, any of slicer, dicom-seg and mesh, separated by commas.
         patella: Also write the patella (5) and its cartilage (6).
         contrast: Which of the run's contrasts the scans have, target or source.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
@@ -31,4 +34,7 @@ def segment(
     from susan.engines.workflows import Workflow, model_config
 
     options = {"series": series, "echo": echo, "contrast": contrast, "device": device, "patella": patella or None}
-    return Workflow([model_config(model, "inference.json")], dataset_dir=input, output_dir=output, **options).execute()
+    formats = ",".join(formats) if isinstance(formats, list | tuple) else formats
+    return Workflow(
+        [model_config(model, "inference.json")], dataset_dir=input, output_dir=output, formats=formats, **options
+    ).execute()

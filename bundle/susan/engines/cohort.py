@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +109,7 @@ class Cohort:
             except ScanError as error:
                 self._faults.append(f"{side} {image.name}: {error}")
             if label:
+                label = replace(label, label_names=tuple(self.labels))
                 try:
                     labels = self._read_labels(label, scan)
                 except ScanError as error:

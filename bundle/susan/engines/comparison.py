@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from susan.analysis.by_subject import BySubject, Row
 from susan.analysis.metrics import emptiness, label_scores
-from susan.engines.scoring import case_name, label_maps
+from susan.engines.scoring import case_name, label_maps, named, on_one_grid
 from susan.errors import ScanError, UsageError
 from susan.io.atomic import locked
 from susan.io.batch import trained_on
@@ -70,14 +70,15 @@ class Comparison:
         self.methods, self.label_map = methods, label_map
         self.warnings: list[str] = []
         found = find_cases(reference, *(method.folder for method in methods if method.folder != reference))
-        self.references = given_labels(label_maps(found))
-        names = label_names(labels) if labels else None
-        self.labels = self._check_references(reference, len(names or []) or MAX_LABEL)
+        names = label_names(labels) if labels else []
+        self.references = named(given_labels(label_maps(found)), names)
+        self.labels = self._check_references(reference, len(names) or MAX_LABEL)
         self.names = names or usual_names(self.labels)
         for method in methods:
-            self._find_masks(method, reference)
+            self._find_masks(method, reference, names)
         scans = found if images == reference else find_cases(images)
-        scans = [case for case in scans if not is_label(case.name) and case not in self.references]
+        labelled = {case.path for case in self.references}
+        scans = [case for case in scans if not is_label(case.name) and case.path not in labelled]
         self.scans = {truth.name: scan for scan, truth in pair(scans, self.references).pairs}
         if images != reference and not self.scans:
             raise UsageError(f"no scan in {images} has the name of a reference")
@@ -106,9 +107,9 @@ class Comparison:
             raise UsageError("\n  ".join(["the references cannot be used:", *(faults or [f"no labels in {folder}"])]))
         return sorted(labels - {0})
 
-    def _find_masks(self, method: Method, reference: Path) -> None:
+    def _find_masks(self, method: Method, reference: Path, names: list[str]) -> None:
         others = [one.folder for one in self.methods if one is not method]
-        masks = label_maps(find_cases(method.folder, reference, *others))
+        masks = named(label_maps(find_cases(method.folder, reference, *others)), names)
         pairing = pair(masks, self.references)
         if pairing.ambiguous or not pairing.pairs:
             example = f", such as {case_name(self.references[0])}"
@@ -119,22 +120,22 @@ class Comparison:
             unpaired = _listed([case_name(case) for case in pairing.only_left])
             self.warnings.append(f"{method.name}: no reference, and so no score, for {unpaired}")
 
-    def _mask(self, method: Method, case: Case, truth: Volume) -> tuple[np.ndarray, str]:
-        """With the reason where it is missing."""
+    def _mask(self, method: Method, case: Case, truth: Volume) -> tuple[np.ndarray, Volume, str]:
+        """The mask and the reference on one grid, and the reason where the mask is missing."""
         if case.name not in method.masks:
-            return np.zeros_like(truth.array), "no mask"
+            return np.zeros_like(truth.array), truth, "no mask"
         try:
-            return read_labels(method.masks[case.name], label_map=method.label_map).on(truth.grid), ""
+            return *on_one_grid(read_labels(method.masks[case.name], label_map=method.label_map), truth), ""
         except ScanError as error:
-            return np.zeros_like(truth.array), str(error).replace("--label_map", "--renumber")
+            return np.zeros_like(truth.array), truth, str(error).replace("--label_map", "--renumber")
 
     def _rows(self) -> list[Row]:
         rows, records = [], [trained_on(method.folder) for method in self.methods]
         for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
-            truth, name = read_labels(case, label_map=self.label_map), case_name(case)
+            stored, name = read_labels(case, label_map=self.label_map), case_name(case)
             subject = self.scans.get(case.name, case).subject or case.subject or name
             for method, record in zip(self.methods, records, strict=True):
-                mask, missing = self._mask(method, case, truth)
+                mask, truth, missing = self._mask(method, case, stored)
                 np.add.at(method.overlaps, (truth.array[mask > 0], mask[mask > 0]), 1)
                 seen = "" if missing else record.get(method.masks[case.name].path.resolve(), "")
                 row = {"method": method.name, "case": name, "subject": subject, "missing": missing, "trained_on": seen}
@@ -166,8 +167,8 @@ class Comparison:
                 dice.setdefault(row["case"], []).append(row["dice"])
         cases, found = {case_name(case): case for case in self.references}, []
         for mean, name in sorted((float(np.mean(values)), name) for name, values in dice.items())[:WORST]:
-            truth = read_labels(cases[name], label_map=self.label_map)
-            scan, mask = self._scan(cases[name], truth), Volume(self._mask(method, cases[name], truth)[0], truth.grid)
+            array, truth, _ = self._mask(method, cases[name], read_labels(cases[name], label_map=self.label_map))
+            scan, mask = self._scan(cases[name], truth), Volume(array, truth.grid)
             found.append(Worst(method.name, name, mean, overlay(scan, mask, truth), overlay(scan, truth)))
         return found
 

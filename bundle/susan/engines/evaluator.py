@@ -17,8 +17,11 @@ from tqdm import tqdm
 
 from susan import __version__
 from susan.engines import running
+from susan.engines.formats import Formats
 from susan.engines.model import Model
+from susan.errors import UsageError
 from susan.io.batch import TRAINED_ON, Batch, Product
+from susan.io.copies import MASK_SUFFIX
 from susan.io.nifti import encode_nifti
 from susan.io.outcome import Outcome
 from susan.io.read import scan_hash
@@ -28,7 +31,7 @@ from susan.reports.pictures import comparison, overlay
 from susan.transforms.load_scan import current_grid
 
 KINDS = {  # file name ending, and the text in the header
-    "mask": ("_seg.nii.gz", "SUSAN mask, for research use"),
+    "mask": (MASK_SUFFIX, "SUSAN mask, for research use"),
     "translation": ("_synthetic.nii.gz", "SUSAN synthetic image, not for diagnosis"),
 }
 logger = logging.getLogger(__name__)
@@ -56,6 +59,7 @@ class CaseEvaluator(Evaluator):
         self.dataset, self.model, self.inferer, self.postprocessing = dataset, model, inferer, postprocessing
         self.output_dir, self.labels, self.model_doubts, self.kind = output_dir, labels, model_doubts, kind
         self.settings = running.settings()
+        self.formats = running.running_workflow().parser[""].get("formats")  # not an argument, so that any run has it
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
 
     def run(self, global_epoch: int = 1) -> Outcome:  # type: ignore[override]
@@ -63,6 +67,9 @@ class CaseEvaluator(Evaluator):
         self.model.load()  # weights that cannot be loaded fail once, here
         shaping = {key: value for key, value in self.settings.items() if key not in running.JOB_IDS}
         digest = hashlib.sha256(json.dumps([__version__, shaping], sort_keys=True).encode()).hexdigest()
+        if self.formats and self.kind != "mask":
+            raise UsageError("--formats is for masks")
+        self._formats = Formats(self.formats, self.labels, [item["image"] for item in self.dataset.data])
         self._batch = Batch(folder, KINDS[self.kind][0], self.model.digest[:16], digest)
         with self._batch.opened():
             with tqdm(total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
@@ -92,7 +99,8 @@ class CaseEvaluator(Evaluator):
 
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
         item = self.dataset.data[batchdata]
-        row = self._batch.process(item["image"], partial(self.predict, item))
+        copy = partial(self._formats.write, Path(self.output_dir), item["image"])
+        row = self._batch.process(item["image"], partial(self.predict, item), copy)
         if row.status in ("failed", "check"):
             self._bar.clear()
             logger.warning("%s: %s: %s", row.status, row.case, row.notes)

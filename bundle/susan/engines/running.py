@@ -27,14 +27,8 @@ FOLDER_IDS = (
     "warp_dir",
     "shape_file",
 )
-LOCAL_IDS = (
-    *FOLDER_IDS,
-    "device",
-    "series",
-    "to_series",
-    "echo",
-    "jobs",
-)  # where data is and what runs it: not settings
+# Where data is, what runs it and how it is written: not settings.
+LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo", "jobs", "formats")
 JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
 ENTRY_IDS = (*JOB_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
 OPTIONAL_IDS = (
@@ -47,6 +41,7 @@ OPTIONAL_IDS = (
     "empty_share",
     "least_certainty",
     "kind",
+    "formats",
 )  # an overlay or override can idle them
 logger = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from susan.io.labels import read_labels
 from susan.io.outcome import Outcome
 from susan.io.pairing import Pairing, is_label, pair, pair_key, role_folder
 from susan.io.selection import find_cases, given_labels
+from susan.io.volume import Volume
 from susan.reports.scores import write_scores
 
 logger = logging.getLogger(__name__)
@@ -33,13 +35,18 @@ def pair_masks(predicted: Path, reference: Path, exclude: Path | None = None) ->
     return pairing
 
 
-def score_pairs(pairing: Pairing, folder: Path, label_map: dict[int, int] | None = None) -> Outcome:
-    """Masks are on the left of `pairing` and references on its right. `label_map` applies to the references."""
+def score_pairs(
+    pairing: Pairing, folder: Path, label_map: dict[int, int] | None = None, names: Sequence[str] = ()
+) -> Outcome:
+    """Masks are on the left of `pairing` and references on its right. `label_map` applies to the references.
+
+    `names` number the segments of Slicer files.
+    """
     scored: dict[str, dict[int, dict[str, float]]] = {}
     unscored = {case_name(case): "no mask from the model for this reference" for case in pairing.only_right}
     for mask, reference in tqdm(pairing.pairs, "Scoring", unit="scan", leave=False, disable=None):
         try:
-            scored[case_name(mask)] = _score_case(mask, reference, label_map)
+            scored[case_name(mask)] = _score_case(named([mask, reference], names), label_map)
         except ScanError as error:
             unscored[case_name(mask)] = str(error)
     failed = bool(unscored) or not scored
@@ -77,7 +84,7 @@ class EvaluationJob:
                 pairing.pairs.append((Case(image.name, folder / row.mask), reference))
             else:
                 pairing.only_right.append(reference)
-        return score_pairs(pairing, folder, self.label_map)
+        return score_pairs(pairing, folder, self.label_map, self.evaluator.labels)
 
 
 def label_maps(cases: list[Case]) -> list[Case]:
@@ -89,12 +96,20 @@ def label_maps(cases: list[Case]) -> list[Case]:
     ]
 
 
+def named(cases: Sequence[Case], names: Sequence[str]) -> list[Case]:
+    return [replace(case, label_names=tuple(names)) for case in cases]
+
+
+def on_one_grid(mask: Volume, truth: Volume) -> tuple[np.ndarray, Volume]:
+    truth = truth.covering(mask.grid)
+    return mask.on(truth.grid), truth
+
+
 def case_name(case: Case) -> str:
     return pair_key(case.name) or case.name
 
 
-def _score_case(mask: Case, reference: Case, label_map: dict[int, int] | None) -> dict[int, dict[str, float]]:
-    truth = read_labels(reference, label_map=label_map)
-    predicted = read_labels(mask).on(truth.grid)
+def _score_case(cases: list[Case], label_map: dict[int, int] | None) -> dict[int, dict[str, float]]:
+    predicted, truth = on_one_grid(read_labels(cases[0]), read_labels(cases[1], label_map=label_map))
     labels = np.union1d(np.unique(predicted), np.unique(truth.array)).tolist()
     return label_scores(predicted, truth, filter(None, labels))

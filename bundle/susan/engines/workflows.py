@@ -26,7 +26,7 @@ class Workflow(ConfigWorkflow):
         overrides = {key: value for key, value in overrides.items() if value is not None}
         for key in overrides.keys() & running.FOLDER_IDS:
             overrides[key] = Path(overrides[key])
-        for key in overrides.keys() & {"series", "to_series", "contrast", "label_map", "method"}:
+        for key in overrides.keys() & {"series", "to_series", "contrast", "label_map", "method", "formats"}:
             overrides[key] = UserString(str(overrides[key]))
         if "labels" in overrides:
             overrides["labels"] = label_names(overrides["labels"])

@@ -6,23 +6,21 @@ one record an output in OUTPUT/.susan.
 
 import hashlib
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from susan.errors import ScanError, UsageError, unwrapped
-from susan.io.atomic import STATE_FOLDER, locked, read_json, write_bytes, write_json
+from susan.io.atomic import STATE_FOLDER, locked, write_bytes, write_json
 from susan.io.case import Case, file_digest
 from susan.io.outcome import Outcome
 from susan.io.read import fingerprint
+from susan.io.records import FORMAT, name_digest, read_record, record_path, records
 from susan.io.selection import NO_SCANS
 from susan.io.tables import write_table
 
-FORMAT = 1
 STATUSES = ("failed", "check", "ok", "skipped")  # in the order that they need attention
 TRAINED_ON = {
     "source": "the model has seen this scan, with labels",
@@ -68,7 +66,8 @@ class Batch:
             mark.touch()
             yield
 
-    def process(self, case: Case, work: Callable[[], Product]) -> Row:
+    def process(self, case: Case, work: Callable[[], Product], then: Callable[[Row], Row] = lambda row: row) -> Row:
+        """`then` follows whether or not there was work to do, and may amend the row."""
         try:
             with unwrapped():
                 row = Row(case.name, "skipped", case.skipped) if case.skipped else self._produce(case, work)
@@ -80,13 +79,13 @@ class Batch:
             notes = str(error) if isinstance(error, ScanError) else f"{type(cause).__name__}: {cause}"
             kept = (self.folder / (case.name + self.suffix)).exists()
             row = Row(case.name, "failed", notes + ("; the earlier file is left as it is" if kept else ""))
-        self.rows.append(row)
-        return row
+        self.rows.append(then(row))
+        return self.rows[-1]
 
     def finish(self) -> list[Row]:
         """Write results.csv: this call's cases, and those of earlier calls whose file is still in the folder."""
         rows = {row.case + self.suffix: row for row in self.rows}
-        for record in _records(self.folder):
+        for record in records(self.folder):
             row = Row(**record["row"])
             if (row.mask not in rows or rows[row.mask].status == "skipped") and (self.folder / row.mask).exists():
                 rows[row.mask] = row
@@ -101,19 +100,19 @@ class Batch:
 
     def _produce(self, case: Case, work: Callable[[], Product]) -> Row:
         name = case.name + self.suffix
-        output, record_path = self.folder / name, self.folder / STATE_FOLDER / f"{_digest(name)}.json"
-        record = _read_record(record_path)
+        output, path = self.folder / name, record_path(self.folder, name)
+        record = read_record(path)
         present = file_digest(output) if output.exists() else None
         if case.fault:
             raise ScanError(case.fault)
-        origin, scan = _digest(case.path.resolve()), fingerprint(case)
+        origin, scan = name_digest(case.path.resolve()), fingerprint(case)
         if present and record and record["scan"] != scan and record["origin"] != origin:
             raise ScanError(f"{name} belongs to another scan of that name; choose another OUTPUT")
         key = [scan, case.echo, self.weights, self.settings]
         if present and present not in (record.get("output"), record.get("replaces")):
             row = Row(case.name, "check", f"{name} was edited or is not from this command, and is kept as it is", name)
             if record:
-                write_json(record_path, record | {"row": asdict(row), "key": None})
+                write_json(path, record | {"row": asdict(row), "key": None})
             return row
         if present and present == record["output"] and key == record["key"]:
             return Row(**record["row"])
@@ -126,7 +125,7 @@ class Batch:
         # The record goes first and names the old file too: after a kill in between, that still counts as ours.
         digest = hashlib.sha256(product.content).hexdigest()
         record = {"format": FORMAT, "origin": origin, "scan": scan, "key": key, "output": digest, "replaces": present}
-        write_json(record_path, record | {"row": asdict(row)})
+        write_json(path, record | {"row": asdict(row)})
         write_bytes(output, product.content)
         return row
 
@@ -136,27 +135,7 @@ def trained_on(path: Path) -> dict[Path, str]:
     return {
         folder / record["row"]["mask"]: note.rpartition(", ")[2]
         for folder in (path.resolve(), *path.resolve().parents)
-        for record in _records(folder)
+        for record in records(folder)
         for note in TRAINED_ON.values()
         if note in record["row"]["notes"]
     }
-
-
-def _records(folder: Path) -> Iterator[dict[str, Any]]:
-    return filter(None, map(_read_record, (folder / STATE_FOLDER).glob("*.json")))
-
-
-def _read_record(path: Path) -> dict[str, Any]:
-    """Without a readable record, an output counts as the user's own."""
-    try:
-        record = read_json(path)
-    except (FileNotFoundError, ValueError):
-        return {}
-    if record["format"] > FORMAT:
-        raise UsageError(f"{path.parents[1]} was written by a newer release of SUSAN; upgrade to go on with it")
-    return record
-
-
-def _digest(path: Path | str) -> str:
-    """Paths can name patients, so records hold this instead."""
-    return hashlib.sha256(os.fsencode(path)).hexdigest()

@@ -24,6 +24,7 @@ class Case:
     skipped: str = ""  # why it is left out
     fault: str = ""  # why it cannot be read, where that shows before reading
     doubts: tuple[str, ...] = ()
+    label_names: tuple[str, ...] = ()  # by which the segments of a Slicer file are numbered
 
 
 def image_suffix(path: Path) -> str:

@@ -102,7 +102,7 @@ def _stack(frames: list[Frame], description: str) -> Stored:
     affine[:3] = np.column_stack([across * first.pixel_mm[1], down * first.pixel_mm[0], step, first.position])
     grid = Grid((first.size[1], first.size[0], len(frames)), LPS_TO_RAS @ affine)
     grid.check()
-    return Stored(grid, partial(_read, frames), description)
+    return Stored(grid, partial(_read, frames), description, frames=frames)
 
 
 def _read(frames: list[Frame]) -> np.ndarray:

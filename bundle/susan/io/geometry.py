@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from nibabel import orientations
-from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from nibabel.eulerangles import euler2mat
 
 from susan.errors import ScanError
@@ -105,6 +105,16 @@ class Grid:
 
     def sliced(self, plane: str | None = None) -> "Grid":
         return self.reordered(self.slice_order(plane))
+
+    def box(self, corner: np.ndarray, shape: np.ndarray) -> "Grid":
+        """A block of this grid's voxels, which may reach beyond it."""
+        return Grid(tuple(shape.tolist()), self.affine @ from_matvec(np.eye(3), corner))
+
+    def box_of(self, other: "Grid") -> tuple[np.ndarray, np.ndarray]:
+        """The corner and shape of the block from the first voxel of `other` to its last."""
+        ends = apply_affine(np.linalg.inv(self.affine) @ other.affine, [(0, 0, 0), np.array(other.shape) - 1])
+        ends = np.rint(ends).astype(int)
+        return ends.min(0), np.ptp(ends, axis=0) + 1
 
     def order_to_match(self, other: "Grid") -> np.ndarray:
         """The orientation that turns this grid into `other`, which must hold the same voxels in any axis order."""

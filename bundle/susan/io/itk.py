@@ -20,7 +20,8 @@ def open_itk(path: Path) -> list[Stored]:
         raise ScanError(f"its voxels are in {voxels.name}, which is missing")
     reader.ReadImageInformation()
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
-    if reader.GetPixelID() == sitk.sitkVectorUInt8 and components in (3, 4):
+    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if re.match(r"Segment\d+_", key)}
+    if reader.GetPixelID() == sitk.sitkVectorUInt8 and components in (3, 4) and not fields:
         raise ScanError("a colour (RGB) image, not an MR volume")
     if reader.GetPixelID() in (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64):
         raise ScanError("complex voxels; save the magnitude image")
@@ -33,7 +34,7 @@ def open_itk(path: Path) -> list[Stored]:
     count = int(np.prod(size[3:])) * components
     if count * np.prod(grid.shape, dtype=float) > MAX_VOXELS:  # ITK reads all volumes to give one
         raise ScanError(f"too large: the header claims {count} volumes of {grid}")
-    return [Stored(grid, partial(_read, reader, grid, index)) for index in range(count)]
+    return [Stored(grid, partial(_read, reader, grid, index), fields=fields) for index in range(count)]
 
 
 def voxel_file(path: Path) -> Path | None:

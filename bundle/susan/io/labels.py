@@ -7,12 +7,14 @@ import numpy as np
 
 from susan.errors import ScanError, UsageError
 from susan.io.case import Case
-from susan.io.read import open_case, read_volume
+from susan.io.read import open_case, read_volume, reading
+from susan.io.segments import TERMS
+from susan.io.slicer import merged_segments
 from susan.io.volume import Volume
 
 MAX_LABEL = 255
 MAX_LABELS = 100  # different ones in a map
-KNEE_NAMES = ("femur", "femoral cartilage", "tibia", "tibial cartilage", "patella", "patellar cartilage")
+KNEE_NAMES = tuple(TERMS)
 ROUNDING = 0.25  # scaled storage leaves labels a few hundredths off; further off, it is an image or a probability
 # Names go into configs, where other characters would be evaluated.
 _NAME = re.compile(r"\w[\w -]*")
@@ -44,9 +46,16 @@ def parse_label_map(text: str | None, option: str = "--label_map") -> dict[int, 
 
 def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, int] | None = None) -> Volume:
     """A uint8 label map with values from 0 to `highest`."""
-    if (count := len(open_case(case))) > 1:
-        raise ScanError(f"not a label map: it holds {count} volumes; save one volume with a number for each label")
-    volume = read_volume(case)
+    layers = open_case(case)
+    if layers[0].fields:
+        with reading():
+            volume = merged_segments(layers, case.label_names)
+    elif len(layers) > 1:
+        raise ScanError(
+            f"not a label map: it holds {len(layers)} volumes; save one volume with a number for each label"
+        )
+    else:
+        volume = read_volume(case)
     stored = volume.array
     if stored.dtype.kind == "f":
         if not np.isfinite(stored).all():

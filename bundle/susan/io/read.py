@@ -26,7 +26,7 @@ def open_case(case: Case) -> list[Stored]:
         raise ScanError(case.fault)
     if case.frames:
         return open_series(case.frames)
-    with _reading():
+    with reading():
         if image_suffix(case.path) in NIFTI_SUFFIXES:
             return open_nifti(case.path)
         from susan.io.itk import open_itk
@@ -34,20 +34,25 @@ def open_case(case: Case) -> list[Stored]:
         return open_itk(case.path)
 
 
-def read_volume(case: Case) -> Volume:
-    """The voxels as stored."""
+def chosen_volume(case: Case) -> tuple[Stored, int]:
+    """The case's echo, and how many it has."""
     volumes = open_case(case)
     index = 0 if len(volumes) == 1 else (case.echo or 0) - 1
     if not 0 <= index < len(volumes):
         listed = ", ".join(f"{n}: {volume.description or f'volume {n}'}" for n, volume in enumerate(volumes[:32], 1))
         raise ScanError(f"holds {len(volumes)} echoes or volumes ({listed}); choose one with --echo N")
-    stored = volumes[index]
-    with _reading():
+    return volumes[index], len(volumes)
+
+
+def read_volume(case: Case) -> Volume:
+    """The voxels as stored."""
+    stored, count = chosen_volume(case)
+    with reading():
         volume = Volume(stored.read(), stored.grid, stored.header)
     if stored.header is not None and not (stored.header["qform_code"] or stored.header["sform_code"]):
         volume.notes.append("the header has no orientation, so axes were taken as left, anterior, superior")
-    if case.echo and (len(volumes) > 1 or case.echo > 1):
-        volume.notes.append(f"echo {index + 1} of {len(volumes)}")
+    if case.echo and (count > 1 or case.echo > 1):
+        volume.notes.append(f"echo {min(case.echo, count)} of {count}")
     return volume
 
 
@@ -80,7 +85,7 @@ def fingerprint(case: Case) -> str:
         from susan.io.itk import voxel_file
 
         paths.add(voxel_file(case.path))
-    with _reading():
+    with reading():
         digests = sorted(file_digest(path) for path in paths if path)
     return hashlib.sha256(repr(digests).encode()).hexdigest()
 
@@ -105,7 +110,7 @@ def _fill(array: np.ndarray, broken: np.ndarray, background: float) -> None:
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def reading() -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, PermissionError) as error:

@@ -8,6 +8,7 @@ from susan.errors import ScanError, UsageError
 from susan.io.atomic import STATE_FOLDER
 from susan.io.case import Case, image_suffix
 from susan.io.case_list import read_case_list
+from susan.io.copies import SLICER_SUFFIX, without_copies
 from susan.io.discovery import discover
 from susan.io.geometry import PLANES
 from susan.io.pairing import is_label, pair_key, role_folder
@@ -23,7 +24,7 @@ def find_cases(root: Path, *exclude: Path) -> list[Case]:
         raise UsageError(f"{root} does not exist")
     if root.is_file() and root.suffix.lower() == ".csv":
         return read_case_list(root, *exclude)
-    return discover(root, *exclude)
+    return without_copies(discover(root, *exclude))
 
 
 def choose_scans(cases: list[Case], series: object = None, echo: int | None = None) -> list[Case]:
@@ -54,6 +55,8 @@ def given_labels(cases: list[Case]) -> list[Case]:
 
 def _is_label_map(case: Case, images: set[str]) -> bool:
     if role_folder(case.name) == "labels" or (is_label(case.name) and pair_key(case.name) in images):
+        return True
+    if case.path.name.lower().endswith(SLICER_SUFFIX):
         return True
     return case.name.endswith("_seg") and any((folder / STATE_FOLDER).is_dir() for folder in case.path.parents)
 

@@ -1,11 +1,13 @@
 """What every reader returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import nibabel as nib
 import numpy as np
 
+from susan.errors import ScanError
+from susan.io.dicom_headers import Frame
 from susan.io.geometry import Grid
 
 
@@ -17,6 +19,8 @@ class Stored:
     read: Callable[[], np.ndarray]
     description: str = ""
     header: nib.Nifti1Header | None = None  # of a NIfTI input: outputs copy its qform and sform
+    frames: Sequence[Frame] = ()  # of a DICOM series, in the order of the last axis
+    fields: Mapping[str, str] = field(default_factory=dict)  # of a Slicer segmentation, of which this is a layer
 
 
 @dataclass(eq=False)
@@ -25,6 +29,7 @@ class Volume:
     grid: Grid
     header: nib.Nifti1Header | None = None
     notes: list[str] = field(default_factory=list)
+    is_cropped: bool = False  # a label map that may cover only the box around its labels
 
     def in_slice_order(self, plane: str | None = None) -> np.ndarray:
         return nib.orientations.apply_orientation(self.array, self.grid.slice_order(plane))
@@ -39,4 +44,23 @@ class Volume:
 
     def on(self, grid: Grid) -> np.ndarray:
         """The array in the axis order of `grid`; refused where the voxels are not the same ones."""
-        return nib.orientations.apply_orientation(self.array, self.grid.order_to_match(grid))
+        if not self.is_cropped:
+            return nib.orientations.apply_orientation(self.array, self.grid.order_to_match(grid))
+        corner, shape = grid.box_of(self.grid)
+        array = Volume(self.array, self.grid).on(grid.box(corner, shape))
+        inner = array[*map(slice, (-corner).clip(min=0), (grid.shape - corner).clip(min=0))]
+        if array.any() and not inner.any():
+            raise ScanError("on different grids: the headers place the labels outside the scan")
+        whole = np.zeros(grid.shape, array.dtype)
+        whole[*map(slice, corner.clip(min=0), corner.clip(min=0) + inner.shape)] = inner
+        return whole
+
+    def covering(self, other: Grid) -> "Volume":
+        """A cropped label map, widened to the field of view of `other`. Any other volume stays as it is."""
+        if not self.is_cropped:
+            return self
+        corner, shape = self.grid.box_of(other)
+        first = corner.clip(max=0)
+        grid = self.grid.box(first, np.maximum(corner + shape, self.grid.shape) - first)
+        grid.check()
+        return Volume(self.on(grid), grid)

@@ -89,8 +89,7 @@ def deform(moving: Volume, region: np.ndarray, fixed: Volume, mirror: bool = Fal
     """
     frame = from_matvec(fixed.grid.directions)  # in which the spline's lattice lies along the axes
     (spans,) = ndimage.find_objects(region.view(np.uint8))
-    corner = from_matvec(np.eye(3), [span.start for span in spans])
-    box = Grid(region[spans].shape, moving.grid.affine @ corner)
+    box = moving.grid.box(np.array([span.start for span in spans]), np.array(region[spans].shape))
     framed, fits = fixed.moved(np.linalg.inv(frame)), []
     for mirrored in (False, True)[: 1 + mirror]:
         after = centred(box, fixed.grid, mirrored) @ frame

@@ -1,0 +1,27 @@
+"""A label as viewers and archives describe it."""
+
+from dataclasses import dataclass
+
+Code = tuple[str, str]  # of SNOMED CT, with its meaning
+STRUCTURE, TISSUE = ("123037004", "Anatomical Structure"), ("85756007", "Tissue")
+TIBIA, PATELLA, CARTILAGE = ("12611008", "Tibia"), ("64234005", "Patella"), ("309312004", "Cartilage")
+TERMS: dict[str, tuple[Code, Code, Code | None]] = {
+    "femur": (STRUCTURE, ("71341001", "Femur"), None),
+    "femoral cartilage": (TISSUE, CARTILAGE, ("310652005", "Distal femur")),
+    "tibia": (STRUCTURE, TIBIA, None),
+    "tibial cartilage": (TISSUE, CARTILAGE, TIBIA),
+    "patella": (STRUCTURE, PATELLA, None),
+    "patellar cartilage": (TISSUE, CARTILAGE, PATELLA),
+}
+
+
+@dataclass(frozen=True)
+class Segment:
+    label: int
+    name: str
+    colour: tuple[int, int, int]
+
+    @property
+    def terms(self) -> tuple[Code, Code, Code | None]:
+        """Category, type and region. Any label that is not a knee's is just tissue."""
+        return TERMS.get(self.name, (TISSUE, TISSUE, None))
