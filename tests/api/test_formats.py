@@ -11,7 +11,7 @@ from nibabel.affines import apply_affine
 from scipy.spatial import KDTree
 
 import susan
-from builders import AXIS_ORDERS, PATIENT, affine, dicom_series, noise, only_case, read, save
+from builders import AXIS_ORDERS, PATIENT, affine, dicom_series, noise, read, save
 from phantom import simulate_knee
 from susan.errors import UsageError
 from susan.io.dicom_seg import encode_dicom_seg
@@ -19,6 +19,7 @@ from susan.io.geometry import LPS_TO_RAS, Grid
 from susan.io.mesh import TRIANGLE, encode_stl
 from susan.io.read import chosen_volume
 from susan.io.segments import Segment
+from susan.io.selection import choose_scans, find_cases
 from susan.io.volume import Volume
 
 
@@ -140,9 +141,10 @@ def test_a_real_series_gives_a_valid_dicom_seg(real_data, tmp_path):
 
 def test_every_vendors_series_can_be_referred_to(real_data, tmp_path):
     folders = [*real_data.glob("dicom-cases/readable/*/series"), *real_data.glob("dicom-cases/ambiguous/*")]
-    assert len(folders) > 1
-    for folder in folders:
-        source, _ = chosen_volume(only_case(folder, echo=2))
+    cases = [case for folder in folders for case in choose_scans(find_cases(folder), echo=2) if case.frames]
+    assert len(cases) == len(folders) > 1
+    for case in cases:
+        source, _ = chosen_volume(case)
         mask = Volume((noise(source.grid.shape) > 990).astype(np.uint8), source.grid)
         (tmp_path / "a.dcm").write_bytes(encode_dicom_seg(mask, source, [Segment(1, "é", (0, 0, 0))]))
         same_in_world(mask, *seg_volume(tmp_path / "a.dcm"))
