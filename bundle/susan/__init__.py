@@ -6,16 +6,8 @@ from typing import Any
 __version__ = "0.4.0"
 
 COMMANDS = (
-    "segment",
-    "inspect",
-    "adapt",
-    "train",
-    "evaluate",
-    "compare",
-    "demo",
-    "translate",
-    "supervised",
-    "register",
+    *("segment", "inspect", "adapt", "train", "evaluate", "compare", "export", "demo"),
+    *("translate", "supervised", "register"),
 )
 # Commands of two words: `susan.shape_build` is `susan shape build`.
 GROUPS = {"synthesis": ("train", "apply"), "shape": ("build", "fit")}

@@ -1,40 +1,63 @@
 """susan segment"""
 
+import gzip
+import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import nibabel as nib
+from nibabel.spatialimages import SpatialImage
+
+from susan.errors import UsageError
 from susan.io.outcome import Outcome
 
 
 def segment(
-    input: Path | str,
-    output: Path | str,
+    input: Path | str | SpatialImage,
+    output: Path | str | None = None,
     *,
     model: Path | str | None = None,
     series: str | None = None,
     echo: int | None = None,
     formats: str | Sequence[str] | None = None,
     patella: bool = False,
+    anonymise: bool = False,
     contrast: str = "target",
     device: str | None = None,
 ) -> Outcome:
     """Write a mask and a verdict for every scan.
 
     Args:
-        input: A scan, a folder tree of scans, or a case list from `inspect`.
-        output: The folder for the masks, results.csv and report.html.
+        input: A scan, a folder tree of scans, or a case list from `inspect`. In Python, also a nibabel image.
+        output: The folder for the masks, results.csv and report.html. Only a nibabel image needs none.
         model: The folder of a training or adapting run. The default is the shipped knee model.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
         formats: Beside NIfTI, any of slicer, dicom-seg and mesh, separated by commas.
         patella: Also write the patella (5) and its cartilage (6).
+        anonymise: Give the cases neutral names. Their key is written beside OUTPUT, as OUTPUT-key.csv.
         contrast: Which of the run's contrasts the scans have, target or source.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
+    if output is None and not isinstance(input, SpatialImage):
+        raise UsageError("the output is missing: give a folder for the masks")
     from susan.engines.workflows import Workflow, model_config
 
-    options = {"series": series, "echo": echo, "contrast": contrast, "device": device, "patella": patella or None}
     formats = ",".join(formats) if isinstance(formats, list | tuple) else formats
-    return Workflow(
-        [model_config(model, "inference.json")], dataset_dir=input, output_dir=output, formats=formats, **options
-    ).execute()
+    options = {"series": series, "echo": echo, "contrast": contrast, "device": device, "formats": formats}
+    switches = {"patella": patella or None, "anonymise": anonymise or None}
+
+    def batch(scans: Path | str, folder: Path | str | None) -> Outcome:
+        files = [model_config(model, "inference.json")]
+        return Workflow(files, dataset_dir=scans, output_dir=folder, **options, **switches).execute()
+
+    if not isinstance(input, SpatialImage):
+        return batch(input, output)
+    with tempfile.TemporaryDirectory() as temporary:
+        scan, folder = Path(temporary, "image.nii"), Path(output or Path(temporary, "masks"))
+        nib.save(input.__class__.from_image(input), scan)  # a copy, as saving gives an image the file's name
+        outcome = batch(scan, folder)
+        (row,) = outcome.rows
+        mask = nib.Nifti1Image.from_bytes(gzip.decompress((folder / row.mask).read_bytes())) if row.mask else None
+    return replace(outcome, mask=mask, report=outcome.report if output else None)

@@ -73,6 +73,12 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
     def record(*args: Any, **kwargs: Any) -> None:
         calls.append(inspect.signature(command).bind(*args, **kwargs))
 
+    # What Python may leave out of the positional arguments, a command line may not.
+    signature = inspect.signature(command)
+    parameters = [
+        one if one.kind == one.KEYWORD_ONLY else one.replace(default=one.empty) for one in signature.parameters.values()
+    ]
+    record.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     asks_help = {"-h", "--help"} & set(arguments)
     hints, words = typing.get_type_hints(command), name.split()
     flags = [one[2:].partition("=")[0] for one in arguments if one[:2] == "--" and not asks_help]

@@ -20,7 +20,9 @@ from susan.engines import running
 from susan.engines.formats import Formats
 from susan.engines.model import Model
 from susan.errors import UsageError
-from susan.io.batch import TRAINED_ON, Batch, Product
+from susan.io.anonymous import Key
+from susan.io.batch import TRAINED_ON, Batch, Product, Row
+from susan.io.case import Case
 from susan.io.copies import MASK_SUFFIX
 from susan.io.nifti import encode_nifti
 from susan.io.outcome import Outcome
@@ -59,7 +61,8 @@ class CaseEvaluator(Evaluator):
         self.dataset, self.model, self.inferer, self.postprocessing = dataset, model, inferer, postprocessing
         self.output_dir, self.labels, self.model_doubts, self.kind = output_dir, labels, model_doubts, kind
         self.settings = running.settings()
-        self.formats = running.running_workflow().parser[""].get("formats")  # not an argument, so that any run has it
+        config = running.running_workflow().parser[""]  # these are not arguments, so that they work with any run
+        self.formats, self.anonymise = config.get("formats"), config.get("anonymise")
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
 
     def run(self, global_epoch: int = 1) -> Outcome:  # type: ignore[override]
@@ -69,12 +72,21 @@ class CaseEvaluator(Evaluator):
         digest = hashlib.sha256(json.dumps([__version__, shaping], sort_keys=True).encode()).hexdigest()
         if self.formats and self.kind != "mask":
             raise UsageError("--formats is for masks")
-        self._formats = Formats(self.formats, self.labels, [item["image"] for item in self.dataset.data])
+        self._cases = [item["image"] for item in self.dataset.data]
+        self._formats, self._key = Formats(self.formats, self.labels, self._cases), Key(folder)
+        if self.anonymise and "dicom-seg" in self._formats.formats:
+            raise UsageError("a DICOM SEG keeps the patient's name, so --anonymise cannot go with it")
         self._batch = Batch(folder, KINDS[self.kind][0], self.model.digest[:16], digest)
         with self._batch.opened():
+            if self.anonymise:
+                self._cases = self._key.renamed(self._cases)
+            else:
+                self._key.refuse_names()
             with tqdm(total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
                 if len(self.dataset):
                     super().run(global_epoch)
+            if self.anonymise:
+                self._key.save()
             labels = self.labels if self.kind == "mask" else []
             report = write_batch_report(folder, self._batch.finish(), labels, self.model.digest, self.settings)
         return self._batch.outcome(report)
@@ -97,10 +109,13 @@ class CaseEvaluator(Evaluator):
             scan.notes.append(TRAINED_ON[side])
         return Product(encode_nifti(result, KINDS[self.kind][1]), scan.notes, doubts, picture)
 
+    def _finish(self, case: Case, row: Row) -> Row:
+        row = self._formats.write(Path(self.output_dir), case, row)
+        return self._key.withheld(row) if self.anonymise else row
+
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
-        item = self.dataset.data[batchdata]
-        copy = partial(self._formats.write, Path(self.output_dir), item["image"])
-        row = self._batch.process(item["image"], partial(self.predict, item), copy)
+        item, case = self.dataset.data[batchdata], self._cases[batchdata]
+        row = self._batch.process(case, partial(self.predict, item), partial(self._finish, case))
         if row.status in ("failed", "check"):
             self._bar.clear()
             logger.warning("%s: %s: %s", row.status, row.case, row.notes)

@@ -127,7 +127,7 @@ class RunFolder:
     def _refuse_differences(self, record: dict[str, Any]) -> None:
         if record["format"] != FORMAT:
             raise UsageError(f"{self.path} has format {record['format']}; upgrade SUSAN to go on with it")
-        before, now = dict(_flat(record["settings"])), dict(_flat(self.settings))
+        before, now = dict(flattened(record["settings"])), dict(flattened(self.settings))
         differences = [
             f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
             for key in before | now
@@ -156,11 +156,11 @@ def _subject_groups(members: list[Member]) -> list[int]:
     return [numbers.setdefault(one.subject, len(numbers)) for one in sorted(members, key=lambda one: one.digest)]
 
 
-def _flat(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for name, item in value.items():
-            yield from _flat(item, f"{key}#{name}" if key else name)
+            yield from flattened(item, f"{key}#{name}" if key else name)
     elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
-        yield from _flat(dict(enumerate(value)), key)
+        yield from flattened(dict(enumerate(value)), key)
     else:
         yield key, value

@@ -28,7 +28,7 @@ FOLDER_IDS = (
     "shape_file",
 )
 # Where data is, what runs it and how it is written: not settings.
-LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo", "jobs", "formats")
+LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo", "jobs", "formats", "anonymise")
 JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
 ENTRY_IDS = (*JOB_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
 OPTIONAL_IDS = (
@@ -42,6 +42,7 @@ OPTIONAL_IDS = (
     "least_certainty",
     "kind",
     "formats",
+    "anonymise",
 )  # an overlay or override can idle them
 logger = logging.getLogger(__name__)
 

@@ -77,6 +77,8 @@ class EvaluationJob:
         self.evaluator, self.pairs, self.label_map = evaluator, pairs, label_map
 
     def run(self) -> Outcome:
+        if self.evaluator.anonymise:
+            raise UsageError("--anonymise is for inference; the scores would name the cases")
         rows, pairing = self.evaluator.run().rows, Pairing()
         folder = Path(self.evaluator.output_dir)
         for row, (image, reference) in zip(rows, self.pairs, strict=True):

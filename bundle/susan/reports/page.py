@@ -15,6 +15,10 @@ _TEMPLATES.globals |= {"version": __version__, "colour": colour}
 _TEMPLATES.filters["indented_json"] = lambda value: json.dumps(value, indent=2)
 
 
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(values)
+
+
 def write_page(path: Path, template: str, **values: Any) -> Path:
-    write_text(path, _TEMPLATES.get_template(template).render(values))
+    write_text(path, render(template, **values))
     return path

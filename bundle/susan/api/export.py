@@ -1,0 +1,18 @@
+"""susan export"""
+
+from pathlib import Path
+
+from susan.io.outcome import Outcome
+
+
+def export(run: Path | str, file: Path | str) -> Outcome:
+    """Pack a model for sharing, without its report or anything about its scans.
+
+    Args:
+        run: The folder of a finished run.
+        file: The new .zip file. It unpacks to a bundle of the same name.
+    """
+    from susan.engines.export import export_run
+
+    export_run(Path(run), Path(file))
+    return Outcome(f"Wrote {file}. Unpack it, and give its folder as --model.")
