@@ -74,10 +74,9 @@ def main() -> None:
     print(f"{found.agreement:.0%} of the anatomy matches")
     print_recovery(fse, dess, found.to_moving)
 
-    halves = [
-        save(output / f"half-{name}.nii.gz", one.array[:half], one.grid) for name, one in (("fse", fse), ("dess", dess))
-    ]
-    print(susan.synthesis_train(*halves, output / "run", max_steps=options.max_steps))
+    # Only what both cover is trained on. The FSE stays whole, as cartilage is not found in half a knee.
+    seen = save(output / "half-dess.nii.gz", dess.array[:half], dess.grid)
+    print(susan.synthesis_train(data / "fse.nii.gz", seen, output / "run", max_steps=options.max_steps))
     (row,) = susan.synthesis_apply(data / "fse.nii.gz", output / "synthetic", model=output / "run").rows
     moving = {"Resampled FSE": fse, "Synthetic DESS": load(output / "synthetic" / row.mask)}
     images = {title: resampled(one, dess.grid, found.to_moving) for title, one in moving.items()} | {
