@@ -65,6 +65,7 @@ def test_a_tiny_study_runs_from_the_ski10_layout_and_resumes(tmp_path, monkeypat
         dice.setdefault(row["method"], []).append(float(row["dice"]))
         assert not row["trained_on"]
     assert np.mean(dice["Direct, oracle"]) >= np.mean(dice["Direct, label-free choice"]) > 0.5
+    assert min(float(row["Difference"]) for row in table(output / "differences.csv")) < -0.3  # after two steps
     sweep = table(output / "table2.csv")
     assert [row["Weight"] for row in sweep[:3]] == ["0.5", "5", "10"] and all("±" in row["FCN-score"] for row in sweep)
     weights = [read_json(output / f"runs/paper{end}/run.json")["settings"]["lambda_seg"] for end in ("-0.5", "", "-10")]

@@ -82,8 +82,9 @@ def _differences(scores: BySubject) -> list[Row]:
     return [
         {
             "Method": row["second"],
-            "Difference": f"{row['difference']:.3f}",
-            "95% interval": "{low:.3f} to {high:.3f}".format(**row),
+            "Difference": round(row["difference"], 3),
+            "95% from": round(row["low"], 3),
+            "95% to": round(row["high"], 3),
             "p": f"{row['p']:.2g}",
             "p, Holm": f"{row['p_holm']:.2g}",
         }
