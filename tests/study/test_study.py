@@ -3,13 +3,18 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
-from builders import noise, save, table
+import susan
+from builders import noise, save, table, voxels
 from phantom import write_cohort
 from susan.engines.cohort import Cohort
+from susan.engines.inputs import labelled_scans
 from susan.engines.workflows import BUNDLE_ROOT
 from susan.errors import UsageError
 from susan.io.atomic import read_json
+from susan.networks import FCN8s
+from susan.study.fcn_score import FcnScorer
 from susan.study.split import split, subject_of
 from susan.study.stages import Settings, Study
 
@@ -39,6 +44,22 @@ def test_a_third_of_the_subjects_is_tested_and_none_of_their_scans_is_trained_on
         split(members(tmp_path / "copies", map(str, range(18))), target, 0, [], other_people=False)
     with pytest.raises(UsageError, match="too few subjects: the test part"):
         split(source, target[:6], 0, [], other_people=False)
+
+
+def test_the_fcn_score_is_the_share_of_right_pixels(run, knees, tmp_path):
+    (image, labels), *_ = labelled_scans(knees / "target")
+    (row,) = susan.segment(image.path, tmp_path, model=run).rows
+    truth = voxels(labels.path)
+    right = voxels(tmp_path / row.mask) == truth
+    found = FcnScorer(run, "cpu").real([(image, labels)])
+    assert found == {"all": [right.mean()], "labelled": [right[truth > 0].mean()]} and 0.5 < right.mean() < 1
+
+
+def test_fcn_8s_labels_every_pixel_and_all_its_layers_take_part():
+    network = FCN8s(3, [4, 4, 8, 8, 8, 16])
+    logits = network(torch.randn(2, 1, 70, 45))
+    logits.square().sum().backward()
+    assert logits.shape == (2, 3, 70, 45) and all(one.grad.any() for one in network.parameters())
 
 
 def test_a_tiny_study_runs_from_the_ski10_layout_and_resumes(tmp_path, monkeypatch, capsys):

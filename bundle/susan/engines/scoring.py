@@ -46,7 +46,7 @@ def score_pairs(
     unscored = {case_name(case): "no mask from the model for this reference" for case in pairing.only_right}
     for mask, reference in tqdm(pairing.pairs, "Scoring", unit="scan", leave=False, disable=None):
         try:
-            scored[case_name(mask)] = _score_case(named([mask, reference], names), label_map)
+            scored[case_name(mask)] = _score_case(mask, reference, label_map, names)
         except ScanError as error:
             unscored[case_name(mask)] = str(error)
     failed = bool(unscored) or not scored
@@ -111,7 +111,10 @@ def case_name(case: Case) -> str:
     return pair_key(case.name) or case.name
 
 
-def _score_case(cases: list[Case], label_map: dict[int, int] | None) -> dict[int, dict[str, float]]:
-    predicted, truth = on_one_grid(read_labels(cases[0]), read_labels(cases[1], label_map=label_map))
+def _score_case(
+    mask: Case, reference: Case, label_map: dict[int, int] | None, names: Sequence[str]
+) -> dict[int, dict[str, float]]:
+    mask, reference = named([mask, reference], names)
+    predicted, truth = on_one_grid(read_labels(mask), read_labels(reference, label_map=label_map))
     labels = np.union1d(np.unique(predicted), np.unique(truth.array)).tolist()
     return label_scores(predicted, truth, filter(None, labels))
