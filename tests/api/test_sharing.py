@@ -12,6 +12,7 @@ import susan
 from builders import PATIENT, dicom_series, read, table, voxels
 from phantom import write_cohort
 from susan.errors import UsageError
+from susan.io.anonymous import Key
 from susan.io.atomic import read_json, write_json
 
 NAME = "Quillfeather"
@@ -58,6 +59,13 @@ def test_what_would_keep_a_name_is_refused(run, scans, tmp_path):
         susan.segment(scans, tmp_path / "named", model=run, anonymise=True)
     with pytest.raises(UsageError, match="DICOM SEG keeps"):
         susan.segment(scans / f"{NAME} 3", tmp_path / "out", model=run, anonymise=True, formats="dicom-seg")
+
+
+def test_the_top_of_a_drive_is_refused_only_for_anonymising(tmp_path):
+    key = Key(tmp_path.parents[-1])
+    key.refuse_names()
+    with pytest.raises(UsageError, match="top of a drive"):
+        key.renamed([])
 
 
 def test_an_export_holds_no_name_opens_in_monai_and_gives_the_same_mask(training, scans, tmp_path):

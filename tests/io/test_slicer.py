@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import slicerio
@@ -99,6 +101,13 @@ def test_training_and_scoring_take_it_on_either_side(tmp_path):
         scored = susan.evaluate(tmp_path / first, tmp_path / second, tmp_path / "out", labels=names)
         compared = susan.compare(tmp_path / first, tmp_path / "out", f"m={tmp_path / second}", labels=names)
         assert [row["dice"] for row in scored.rows] == [row["dice"] for row in compared.rows] == pytest.approx(expected)
+
+
+def test_segments_without_an_id_are_read_too(tmp_path):
+    path = corrected(tmp_path / "a.seg.nrrd")
+    content, removed = re.subn(rb"Segment\d_ID:=.*\n", b"", path.read_bytes())
+    path.write_bytes(content)
+    assert removed == 4 and np.array_equal(read_labels(only_case(path)).on(GRID), MASK)
 
 
 def test_a_file_on_other_voxels_is_refused(tmp_path):

@@ -19,8 +19,8 @@ class Key:
     """A case keeps its name from call to call. The batch's folder must be open."""
 
     def __init__(self, folder: Path) -> None:
-        folder = folder.resolve()
-        self.path, self.mark = folder.with_name(f"{folder.name}-key.csv"), folder / STATE_FOLDER / "anonymised"
+        self.folder = folder.resolve()
+        self.path, self.mark = self.folder.parent / f"{self.folder.name}-key.csv", folder / STATE_FOLDER / "anonymised"
         self.rows: dict[str, dict[str, str]] = {}
 
     def refuse_names(self) -> None:
@@ -28,7 +28,9 @@ class Key:
             raise UsageError("OUTPUT is anonymised, and would get names; give --anonymise, or choose another")
 
     def renamed(self, cases: Sequence[Case]) -> list[Case]:
-        if not self.mark.exists() and (self.path.exists() or any(self.mark.parents[1].glob("[!.]*"))):
+        if not self.folder.name:
+            raise UsageError("--anonymise puts the key beside OUTPUT, so that cannot be the top of a drive")
+        if not self.mark.exists() and (self.path.exists() or any(self.folder.glob("[!.]*"))):
             raise UsageError(f"--anonymise takes an empty OUTPUT, with no {self.path.name} beside it")
         if self.mark.exists():
             if not self.path.exists():

@@ -3,7 +3,6 @@
 import gzip
 import re
 from collections.abc import Sequence
-from itertools import count, takewhile
 
 import numpy as np
 
@@ -56,7 +55,7 @@ def encode_slicer(mask: Volume, segments: Sequence[Segment]) -> bytes:
 def merged_segments(layers: Sequence[Stored], names: Sequence[str]) -> Volume:
     """One label map, in which segments are numbered by their names. Where they overlap, the smaller one wins."""
     fields = layers[0].fields
-    prefixes = takewhile(lambda prefix: f"{prefix}ID" in fields, (f"Segment{index}_" for index in count()))
+    prefixes = sorted({key[: key.index("_") + 1] for key in fields}, key=lambda one: (len(one), one))
     found = [{key.removeprefix(one): fields[key] for key in fields if key.startswith(one)} for one in prefixes]
     are_unnamed = all(re.fullmatch(r"Segment_\d+", segment.get("Name", "Segment_0")) for segment in found)
     arrays, regions, taken = [layer.read() for layer in layers], [], {0: ""}
