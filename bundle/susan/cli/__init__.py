@@ -68,13 +68,13 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
     if name not in susan.COMMANDS + FOR_THE_PAPERS:
         raise UsageError(f"no such command\n\n{_overview()}")
     command, calls = _command(name), []
+    signature = inspect.signature(command)
 
     @functools.wraps(command)
     def record(*args: Any, **kwargs: Any) -> None:
-        calls.append(inspect.signature(command).bind(*args, **kwargs))
+        calls.append(signature.bind(*args, **kwargs))
 
     # What Python may leave out of the positional arguments, a command line may not.
-    signature = inspect.signature(command)
     parameters = [
         one if one.kind == one.KEYWORD_ONLY else one.replace(default=one.empty) for one in signature.parameters.values()
     ]

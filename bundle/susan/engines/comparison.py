@@ -145,14 +145,12 @@ class Comparison:
 
     def _warn(self, method: Method, rows: list[Row]) -> None:
         cases, found = {row["case"]: row for row in rows}.values(), []
-        for reason in Counter(row["missing"] for row in cases if row["missing"]):
-            found.append(
-                f"{reason}, so scored as empty: {_listed([r['case'] for r in cases if r['missing'] == reason])}"
-            )
-        for how in Counter(row["trained_on"] for row in cases if row["trained_on"]):
-            found.append(
-                f"its model has seen, {how}: {_listed([row['case'] for row in cases if row['trained_on'] == how])}"
-            )
+        for column, wording in (
+            ("missing", "{}, so scored as empty: {}"),
+            ("trained_on", "its model has seen, {}: {}"),
+        ):
+            for value in dict.fromkeys(row[column] for row in cases if row[column]):
+                found.append(wording.format(value, _listed([row["case"] for row in cases if row[column] == value])))
         for label in self.labels:
             if (commonest := method.overlaps[label].argmax()) not in (0, label):
                 found.append(f"label {label} is mostly {commonest} in its masks; if numbers differ, use --renumber")

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nibabel.affines import from_matvec
 from scipy import ndimage
 from tqdm import tqdm
 
@@ -173,5 +172,5 @@ def _aligned(source: Member, target: Member, path: Path, focus: Focus | None) ->
     write_array(path, np.stack([moved, np.where(covered, truth, np.nan)]).astype(np.float16))
     if region := focus and focus(source.image):
         write_array(path.with_suffix(".focus"), resampled(region, target.grid, found.to_moving, True)[box] > 0.3)
-    affine = target.grid.affine @ from_matvec(np.eye(3), [span.start for span in box])
+    affine = target.grid.box(np.array([span.start for span in box]), np.array(covered.shape)).affine
     return {"fault": "", "agreement": found.agreement, "affine": affine.tolist()}

@@ -10,6 +10,7 @@ from susan.analysis.metrics import dice
 from susan.engines.atlases import Atlases
 from susan.engines.inputs import labelled_scans
 from susan.io.atomic import write_bytes
+from susan.io.copies import MASK_SUFFIX
 from susan.io.labels import read_labels
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan
@@ -41,5 +42,5 @@ def write_baselines(atlases: Atlases, test: Path, masks: Path) -> list[float]:
                     best, highest = np.where(mask == UNSEEN, 0, mask), float(found)
         for name, mask in ((ORACLE, best), (UNREGISTERED, vote.winners())):
             content = encode_nifti(Volume(remove_specks(mask), truth.grid, truth.header))
-            write_bytes(masks / name / f"{Path(image.name).name}_seg.nii.gz", content)
+            write_bytes(masks / name / (Path(image.name).name + MASK_SUFFIX), content)
     return seconds
