@@ -4,7 +4,9 @@ TORCH ?= torch==2.13.0
 TORCH_INDEX ?=
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+LABEL_TORCH ?= torch==2.14.1 torchvision==0.29.1
+
+.PHONY: install install-label demo test test-label lint
 
 install: .venv/installed
 
@@ -12,6 +14,15 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "$(TORCH)" $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
 	$(BIN)/python -m pip install --quiet --editable ".[dev,dicom-seg]"
+	touch $@
+
+# MONAI Label needs an older pydicom than DICOM SEG does, and a torchvision that fits its torch.
+install-label: .venv-label/installed
+
+.venv-label/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-label
+	.venv-label/bin/python -m pip install --quiet $(LABEL_TORCH) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
+	.venv-label/bin/python -m pip install --quiet --editable ".[label]" pytest hypothesis
 	touch $@
 
 demo: install
@@ -24,4 +35,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/label
+
+test-label: install-label
+	.venv-label/bin/python -m pytest tests/label

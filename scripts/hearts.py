@@ -29,6 +29,7 @@ class Arm(NamedTuple):
     options: dict[str, Any]
     scored: range = SCORED
     supervised: bool = False
+    labelled: range = range(0)  # target patients whose labels are given
 
 
 SHORT = {"max_steps": 5000}  # the length at which recipes and seeds are compared
@@ -37,6 +38,7 @@ ARMS = {
     "default-0": Arm("Default, shortened", SHORT),
     "default-1": Arm("Default, shortened, seed 1", SHORT | {"seed": 1}),
     "default-2": Arm("Default, shortened, seed 2", SHORT | {"seed": 2}),
+    "labelled": Arm("Default, shortened, with three labelled LGE patients", SHORT, labelled=range(1, 4)),
     "no-translation": Arm("Default without translation", {"recipe": "no_translation", **SHORT}),
     "gan-only": Arm("Joint training alone", {"recipe": "gan_only", **SHORT}),
     "source-only": Arm("Source only", {"recipe": "source_only", **SHORT}),
@@ -66,7 +68,8 @@ def measure(hearts: Path, output: Path, name: str) -> None:
         trained = susan.supervised(labelled, run, labels=LABELS, **arm.options)
     else:
         target = copy_patients(lge, folder / "target", SCORED, "images")
-        trained = susan.train(hearts / "bssfp", target, run, labels=LABELS, **arm.options)
+        given = copy_patients(lge, folder / "labelled", arm.labelled, "images", "labels") if arm.labelled else None
+        trained = susan.train(hearts / "bssfp", target, run, labels=LABELS, labelled=given, **arm.options)
     test = copy_patients(lge, folder / "test", arm.scored, "images", "labels")
     verdicts = susan.segment(test / "images", masks, model=run).rows
     scores = susan.evaluate(masks, test / "labels", masks).rows

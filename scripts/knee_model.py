@@ -12,7 +12,7 @@ from pathlib import Path
 import shape_profiles
 
 import susan
-from susan.engines.model import shipped
+from susan.engines.installation import shipped
 from susan.engines.workflows import Workflow, recipe_configs
 from susan.io.atomic import write_bytes
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from tqdm import trange
 
-from susan.engines.model import shipped
+from susan.engines.installation import shipped
 from susan.io.volume import Volume
 from susan.shape import profiles
 from susan.shape.active import LEAST_USUAL_MM

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 import susan
 from susan.analysis.metrics import dice
-from susan.engines.model import shipped
+from susan.engines.installation import shipped
 from susan.io.geometry import PLANES
 from susan.io.labels import read_labels
 from susan.io.selection import find_cases

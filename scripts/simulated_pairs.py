@@ -8,7 +8,7 @@ from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 from tqdm import tqdm, trange
 
-from susan.engines.model import shipped
+from susan.engines.installation import shipped
 from susan.io.atomic import write_bytes
 from susan.io.geometry import Grid
 from susan.io.nifti import encode_nifti

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import trange
 
-from susan.engines.model import shipped
+from susan.engines.installation import shipped
 from susan.io.volume import Volume
 from susan.registration.resample import coarsened
 from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee, write_scan

@@ -51,7 +51,7 @@ def run(training, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shapes():
-    from susan.engines.model import shipped
+    from susan.engines.installation import shipped
     from susan.shape.model import load_shape_model
 
     return load_shape_model(shipped("shape.npz"))
@@ -60,7 +60,7 @@ def shapes():
 @pytest.fixture(scope="session")
 def tissues():
     """A simulated knee for each plane, with three cartilage defects of 10 mm."""
-    from susan.engines.model import shipped
+    from susan.engines.installation import shipped
     from susan.io.geometry import PLANES
     from susan.transforms.simulation.scans import draw_knee
 

@@ -6,7 +6,7 @@ from typing import Any
 __version__ = "0.4.0"
 
 COMMANDS = (
-    *("segment", "inspect", "adapt", "train", "evaluate", "compare", "export", "demo"),
+    *("segment", "inspect", "measure", "review", "label", "adapt", "train", "evaluate", "compare", "export", "demo"),
     *("translate", "supervised", "register"),
 )
 # Commands of two words: `susan.shape_build` is `susan shape build`.

@@ -11,7 +11,7 @@ from scipy import ndimage
 import susan
 from builders import AXIS_ORDERS, noise, read, save, voxels
 from susan.analysis.metrics import dice
-from susan.engines.running import BUNDLE_ROOT
+from susan.engines.installation import BUNDLE_ROOT
 from susan.transforms.simulation.rand_artefacts import with_void
 from susan.transforms.simulation.scans import Protocol, labels_of, scan_knee
 from susan.transforms.simulation.tissues import Tissue

@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 import susan
 from builders import AXIS_ORDERS, affine, dicom_series, noise, only_case, read, save
 from susan.engines import Pairs
-from susan.engines.model import shipped
-from susan.engines.workflows import BUNDLE_ROOT, Workflow, recipe_configs
+from susan.engines.installation import BUNDLE_ROOT, shipped
+from susan.engines.workflows import Workflow, recipe_configs
 from susan.errors import UsageError
 from susan.io.geometry import Grid
 from susan.io.volume import Volume

@@ -9,7 +9,7 @@ from builders import save, voxels
 from susan.analysis.harm import Result, scan_harms
 from susan.analysis.metrics import dice
 from susan.engines import Muon
-from susan.engines.model import shipped
+from susan.engines.installation import shipped
 from susan.engines.muon import orthogonalised
 from susan.engines.workflows import Workflow, recipe_configs
 from susan.errors import UsageError

@@ -13,8 +13,8 @@ import torch
 
 import susan
 from builders import TINY, table, voxels
+from susan.engines.installation import BUNDLE_ROOT
 from susan.engines.run_folder import SHARED_IDS
-from susan.engines.workflows import BUNDLE_ROOT
 from susan.errors import SusanError, UsageError
 
 

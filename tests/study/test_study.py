@@ -10,7 +10,7 @@ from builders import noise, save, table, voxels
 from phantom import write_cohort
 from susan.engines.cohort import Cohort
 from susan.engines.inputs import labelled_scans
-from susan.engines.workflows import BUNDLE_ROOT
+from susan.engines.installation import BUNDLE_ROOT
 from susan.errors import UsageError
 from susan.io.atomic import read_json
 from susan.networks import FCN8s

@@ -4,7 +4,7 @@ import torch
 
 from builders import knee_labels
 from susan.analysis.knee_prior import fit_mask
-from susan.engines.model import shipped
+from susan.engines.installation import shipped
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
 from susan.transforms import CleanKneed, ConsultShaped, KeepLabelsd

@@ -3,7 +3,7 @@ import pytest
 import torch
 from nibabel.affines import apply_affine
 
-from susan.engines.model import shipped
+from susan.engines.installation import shipped
 from susan.io.volume import Volume
 from susan.shape.build import bone_surfaces
 from susan.shape.fit import fit_shape

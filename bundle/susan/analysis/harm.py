@@ -1,4 +1,4 @@
-"""Signs that adapting made a knee model worse, found without any label of the user's scans."""
+"""Signs that adapting made a knee model worse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ import numpy as np
 from susan.analysis.metrics import dice
 
 MAX_SIMULATED_LOSS = 0.03  # of any label's Dice
+MAX_SIMULATED_LOSS_LABELLED, MAX_LABELLED_LOSS = 0.1, 0.01
+BY_HAND = 0.85  # a corrected mask agrees with the model that it began from far better than two people do
 MIN_AGREEMENT = (0.9, 0.7)  # for a bone and a cartilage, with a starting mask that raised no doubt
 MAX_MISFIT_GROWTH_MM = 0.2
 
@@ -21,11 +23,26 @@ class Result:
     misfit_mm: Sequence[float]  # of femur and tibia
 
 
-def simulated_harms(names: Sequence[str], before: Sequence[float], after: Sequence[float]) -> list[str]:
+def simulated_harms(
+    names: Sequence[str], before: Sequence[float], after: Sequence[float], limit: float = MAX_SIMULATED_LOSS
+) -> list[str]:
     return [
         f"Dice of the {name} on simulated knees fell from {old:.2f} to {new:.2f}"
         for name, old, new in zip(names, before, after, strict=True)
-        if new < old - MAX_SIMULATED_LOSS
+        if new < old - limit
+    ]
+
+
+def labelled_harms(names: Sequence[str], *dice_values: Sequence[float]) -> list[str]:
+    """From each label's Dice on simulated knees before and after, then on the user's labelled scans before and after.
+
+    People draw otherwise than the simulator, so learning their masks may cost more there.
+    """
+    simulated_before, simulated_after, before, after = dice_values
+    return simulated_harms(names, simulated_before, simulated_after, MAX_SIMULATED_LOSS_LABELLED) + [
+        f"Dice of the {name} on the labelled scans fell from {old:.2f} to {new:.2f}"
+        for name, old, new in zip(names, before, after, strict=True)
+        if new < min(old, BY_HAND) - MAX_LABELLED_LOSS
     ]
 
 

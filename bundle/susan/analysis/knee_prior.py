@@ -23,7 +23,13 @@ COVERED_MM = 0.8  # of cartilage in the mean knee
 
 
 def fit_mask(model: ShapeModel, mask: Volume) -> Fit | None:
-    """Fit the pieces of bone that touch their cartilage most, of one knee. None where femur or tibia is missing."""
+    """None where femur or tibia is missing."""
+    surfaces = bone_surfaces(mask)
+    return fit_shape(model, surfaces) if min(map(len, surfaces[:2])) >= LEAST_POINTS else None
+
+
+def bone_surfaces(mask: Volume) -> list[np.ndarray]:
+    """Points on the pieces of bone that touch their cartilage most, of one knee."""
     chosen, middle = np.zeros_like(mask.array), None
     for label in BONES:
         pieces, sizes = pieces_of(mask.array == label)
@@ -35,8 +41,7 @@ def fit_mask(model: ShapeModel, mask: Volume) -> Fit | None:
             middle = sideways if middle is None else middle
             if abs(sideways - middle) < KNEE_WIDTH_MM:
                 chosen[pieces == piece] = label
-    surfaces = [surface_points(Volume(chosen, mask.grid), *pair) for pair in zip(BONES, POINTS, strict=True)]
-    return fit_shape(model, surfaces) if min(map(len, surfaces[:2])) >= LEAST_POINTS else None
+    return [surface_points(Volume(chosen, mask.grid), *pair) for pair in zip(BONES, POINTS, strict=True)]
 
 
 @cache

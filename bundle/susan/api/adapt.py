@@ -9,6 +9,7 @@ def adapt(
     target: Path | str,
     run: Path | str,
     *,
+    labelled: Path | str | None = None,
     model: Path | str | None = None,
     max_steps: int | None = None,
     max_minutes: float | None = None,
@@ -17,11 +18,12 @@ def adapt(
     echo: int | None = None,
     device: str | None = None,
 ) -> Outcome:
-    """Adapt the knee model to your scans, with no labels.
+    """Adapt the knee model to your scans, with no labels or a few.
 
     Args:
         target: Knee scans, one or many, of any protocols.
         run: The folder for the adapted model. The same command again resumes.
+        labelled: A few corrected masks of target scans, with those scans or named as they are in TARGET.
         model: An adapted model to start from. The default is the shipped one.
         max_steps: Fit the run to this many steps. With no limit it takes 1500, about 15 minutes of one core.
         max_minutes: Fit the run to this time, counted across resumes.
@@ -32,6 +34,7 @@ def adapt(
     """
     from susan.engines.workflows import Workflow, recipe_configs
 
-    data = {"target_dir": target, "start_dir": model, "series": series, "echo": echo}
+    data = {"target_dir": target, "labelled_dir": labelled, "start_dir": model, "series": series, "echo": echo}
     limits = {"max_steps": max_steps, "max_minutes": max_minutes, "seed": seed}
-    return Workflow(recipe_configs("knee,adapt"), output_dir=run, device=device, **data, **limits).execute()
+    files = recipe_configs("knee,adapt,labelled" if labelled else "knee,adapt")
+    return Workflow(files, output_dir=run, device=device, **data, **limits).execute()

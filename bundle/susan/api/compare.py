@@ -19,7 +19,7 @@ def compare(
 
     Args:
         reference: A folder of references. Masks pair with them by name, ignoring _seg.
-        output: The folder for comparison.html and three CSV files.
+        output: The folder for comparison.html and its CSV files.
         methods: NAME=FOLDER for each method.
         images: The scans, for the pictures, where they are not among the references in images/.
         labels: Names of labels 1 to N, as in myo,lv,rv. Labels 1 to 4 or 1 to 6 are otherwise taken for a knee's.

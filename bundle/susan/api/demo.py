@@ -21,7 +21,7 @@ def demo(output: Path | str, *, max_steps: int = 200, device: str | None = None)
         max_steps: Of the adapting, which also ends after 6 minutes.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
-    from susan.engines.model import shipped
+    from susan.engines.installation import shipped
     from susan.engines.scoring import pair_masks, score_pairs
     from susan.shape.template import NAMES
     from susan.transforms.simulation.scans import Protocol, write_cohort

@@ -11,6 +11,7 @@ def train(
     target: Path | str,
     run: Path | str,
     *,
+    labelled: Path | str | None = None,
     recipe: str = "default",
     labels: str | Sequence[str] | None = None,
     label_map: str | None = None,
@@ -27,6 +28,7 @@ def train(
         source: Labelled scans, in images/ and labels/ and paired by name.
         target: Unlabelled scans of the contrast to segment.
         run: The folder for the model. The same command again resumes.
+        labelled: A few corrected masks of target scans, with those scans or named as they are in TARGET.
         recipe: default, paper, or other overlays from docs/training.md, separated by commas.
         labels: Names of labels 1 to N, as in myo,lv,rv. The default is the knee's four.
         label_map: Renumbers stored labels, as in 25:0,8:1.
@@ -40,9 +42,10 @@ def train(
     from susan.engines.workflows import Workflow, recipe_configs
 
     return Workflow(
-        recipe_configs(recipe),
+        recipe_configs(recipe, *(["labelled"] if labelled else [])),
         source_dir=source,
         target_dir=target,
+        labelled_dir=labelled,
         output_dir=run,
         labels=labels,
         label_map=label_map,

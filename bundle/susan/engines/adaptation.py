@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from susan.analysis.harm import Result, scan_harms, simulated_harms
+from susan.analysis.harm import Result, labelled_harms, scan_harms, simulated_harms
 from susan.analysis.metrics import dice
 from susan.analysis.verdict import collapse_doubts
+from susan.engines.cohort import Member
+from susan.engines.installation import BUNDLE_ROOT, model_config
 from susan.engines.model import WEIGHTS, check_format, load_tensors
 from susan.engines.plan import varied_targets
-from susan.engines.running import BUNDLE_ROOT
 from susan.engines.simulated import SimulatedBatches
 from susan.engines.susan_trainer import SusanTrainer
 from susan.engines.training import TrainingJob
-from susan.engines.workflows import model_config
 from susan.errors import UsageError
 from susan.io.atomic import read_json
 from susan.io.case import file_digest
+from susan.io.read import read_scan
 from susan.networks import RNet
 
 CHECKED_SCANS = 6
@@ -26,11 +27,11 @@ CHECKED_BATCHES = 24
 
 
 class StartingModel:
-    """The weights of the knee model in `folder`, or of the shipped one."""
+    """The weights of the model in `folder`, or of the shipped one."""
 
-    def __init__(self, folder: Path | str | None) -> None:
+    def __init__(self, folder: Path | str | None, knee: bool = True) -> None:
         config, root = read_json(model_config(folder, "inference.json")), Path(folder or BUNDLE_ROOT)
-        if not config.get("knee"):
+        if knee and not config.get("knee"):
             raise UsageError(f"{root} is from `susan train`; adapt starts from the shipped model or an adapted one")
         if config["model_doubts"]:
             raise UsageError(f"{root} cannot be started from: {config['model_doubts'][0]}")
@@ -52,14 +53,19 @@ class AdaptationJob(TrainingJob):
 
     def conclude(self) -> tuple[str, list[str]]:
         method, evaluator = self.trainer.method, self._evaluator()
-        network, names, members = evaluator.model.load(), evaluator.labels, varied_targets(self.cohort, CHECKED_SCANS)
+        network, names, labelled = evaluator.model.load(), evaluator.labels, self.cohort.labelled[:CHECKED_SCANS]
+        members = labelled or varied_targets(self.cohort, CHECKED_SCANS)
         scores, results = [], []
         for weights in (self.start.weights, method.model.state_dict()):
             network.load_state_dict(weights)
             scores.append(self._simulated_dice(network, len(names)))
             results.append([_result(evaluator.process({"image": member.image})) for member in members])
-        harms = collapse_doubts(self.trainer.history.chosen, []) + simulated_harms(names, *scores)
-        harms += [harm for pair in zip(*results, strict=True) for harm in scan_harms(names, *pair)]
+        harms = collapse_doubts(self.trainer.history.chosen, [])
+        if labelled:
+            harms += labelled_harms(names, *scores, *self._labelled_dice(labelled, results, len(names)))
+        else:
+            harms += simulated_harms(names, scores[0], scores[1])
+            harms += [harm for pair in zip(*results, strict=True) for harm in scan_harms(names, *pair)]
         self.folder.save_model(self.start.loaded_into(network) if harms else network, method.F)
         self.folder.finish([])
         if harms:
@@ -67,6 +73,14 @@ class AdaptationJob(TrainingJob):
             return "kept the starting model", [kept]
         before, after = (sum(bool(result.doubts) for result in own) for own in results)
         return f"found no sign of harm on {len(members)} of the scans (doubtful: {before} before, {after} now)", []
+
+    def _labelled_dice(self, members: list[Member], results: list[list[Result]], labels: int) -> np.ndarray:
+        """For each model, the mean of each label."""
+        scores = []
+        for member, *own in zip(members, *results, strict=True):
+            truth = self.cohort.read_labels(member.label, read_scan(member.image)).array
+            scores.append([[dice(one.mask == n, truth == n) for n in range(1, labels + 1)] for one in own])
+        return np.nanmean(scores, 0)
 
     @torch.no_grad()
     def _simulated_dice(self, network: RNet, labels: int) -> list[float]:

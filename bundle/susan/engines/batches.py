@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,3 +60,17 @@ class SliceBatches(torch.utils.data.Dataset):
             picks = random.integers(len(self.target), size=self.batch_size)
             target = torch.stack([self.transform(self.target[pick].sample(self.slices))["image"] for pick in picks])
         return {"image": image, "label": one_hot(label), "target": target}
+
+
+class WithLabelled(torch.utils.data.Dataset):
+    """Each batch of `dataset`, with one of `labelled` target slices beside it."""
+
+    def __init__(self, dataset: Any, labelled: SliceBatches) -> None:
+        self.dataset, self.labelled, self.seed = dataset, labelled, dataset.seed
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, step: int) -> dict[str, torch.Tensor]:
+        extra = self.labelled[step]
+        return self.dataset[step] | {"labelled": extra["image"], "labelled_label": extra["label"]}

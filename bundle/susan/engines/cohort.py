@@ -10,14 +10,15 @@ import numpy as np
 from tqdm import tqdm
 
 from susan.analysis.anatomy import Structure, measure, thickness_mm
-from susan.engines.inputs import chosen_scans, labelled_pairs
-from susan.engines.model import shipped
+from susan.engines.inputs import chosen_scans, labelled_pairs, labelled_targets
+from susan.engines.installation import shipped
 from susan.errors import ScanError, UsageError
 from susan.io.case import Case
 from susan.io.geometry import Grid
 from susan.io.labels import read_labels
 from susan.io.read import read_scan, scan_hash
 from susan.io.volume import Volume
+from susan.shape.template import TIBIAL_CARTILAGE
 from susan.transforms.simulation.scans import Protocol, write_cohort
 
 SIMULATED = "No folders were given, so this run is on simulated knees. Its model is of no use on real scans."
@@ -46,7 +47,8 @@ class Cohort:
     """Labelled `source` scans and unlabelled `target` scans. With no folder at all, both are simulated.
 
     `series` chooses among the target scans, or among the source scans where there is no target. With `drawn_source`
-    there are no source scans, since the dataset simulates them as it goes.
+    there are no source scans, since the dataset simulates them as it goes. The scans of `labelled_dir` are target
+    scans too, and the only ones with a label.
     """
 
     PURPOSE = "trained on"
@@ -61,6 +63,8 @@ class Cohort:
         series: object = None,
         echo: int | None = None,
         drawn_source: bool = False,
+        labelled_dir: Path | str | None = None,
+        needs_labelled: bool = False,
     ) -> None:
         self.labels, self.label_map = labels, label_map
         self.simulated = source_dir is None and target_dir is None and not drawn_source
@@ -75,7 +79,9 @@ class Cohort:
             raise UsageError(
                 "this recipe simulates its source, and takes none" if drawn_source else "--source_dir is missing"
             )
-        if target_dir is None and needs_target:
+        if labelled_dir is None and needs_labelled:
+            raise UsageError("--labelled_dir is missing")
+        if target_dir is None and labelled_dir is None and needs_target:
             raise UsageError("--target_dir is missing")
         pairs, self._faults = (
             labelled_pairs(Path(source_dir), None if target_dir else series, echo) if source_dir else ([], [])
@@ -88,9 +94,12 @@ class Cohort:
         for index, name in enumerate(labels):
             if self.source and not any(member.structures[index].pieces for member in self.source):
                 self._faults.append(f"label {index + 1} ({name}) is in no label map; name your labels with --labels")
+        self.labelled = self._check_labelled(Path(labelled_dir), scans, echo) if labelled_dir else []
         if self._faults:
             raise UsageError("\n  ".join([f"the data cannot be {self.PURPOSE}:", *self._faults]))
-        self.planes = sorted({member.grid.plane for member in self.source})
+        self.planes = sorted({member.grid.plane for member in self.source and self.source + self.labelled})
+        drawn = {member.image_digest for member in self.labelled}
+        self.target = [member for member in self.target if member.digest not in drawn] + self.labelled
         alike = [member for member in self.target if member.grid.plane in self.planes or drawn_source]
         if len(alike) < len(self.target):
             others = (
@@ -98,7 +107,22 @@ class Cohort:
             )
             logger.warning("%s%s. Their masks will be marked `check`.", others, ", and are left out" if alike else "")
             self.target = alike or self.target
-        logger.info("Checked %d labelled and %d unlabelled scans.", len(self.source), len(self.target))
+        logger.info("Checked %s scans.", self)
+
+    def __str__(self) -> str:
+        return (
+            f"{len(self.source) + len(self.labelled)} labelled and {len(self.target) - len(self.labelled)} unlabelled"
+        )
+
+    def _check_labelled(self, folder: Path, targets: list[Case], echo: int | None) -> list[Member]:
+        pairs, faults = labelled_targets(folder, targets, echo)
+        self._faults += faults
+        members = self._check("labelled", pairs)
+        # A structure that nobody drew would be learned as background. A knee model fills in those that it never writes.
+        for index, name in enumerate(self.labels if self.source else self.labels[:TIBIAL_CARTILAGE]):
+            if members and not any(member.structures[index].pieces for member in members):
+                self._faults.append(f"label {index + 1} ({name}) is in no label map of {folder}")
+        return members
 
     def _check(self, side: str, pairs: Sequence[tuple[Case, Case | None]]) -> list[Member]:
         members = []
@@ -111,14 +135,14 @@ class Cohort:
             if label:
                 label = replace(label, label_names=tuple(self.labels))
                 try:
-                    labels = self._read_labels(label, scan)
+                    labels = self.read_labels(label, scan)
                 except ScanError as error:
                     self._faults.append(f"{side} {label.name}: {error}")
             if scan and (labels or not label):
                 members.append(self._member(image, label, scan, labels))
         return members
 
-    def _read_labels(self, label: Case, scan: Volume | None) -> Volume:
+    def read_labels(self, label: Case, scan: Volume | None) -> Volume:
         labels = read_labels(label, len(self.labels), self.label_map)
         if not labels.array.any():
             raise ScanError("the label map is empty")

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from susan.analysis.by_subject import BySubject, Row
+from susan.analysis.agreement import paired_measures
+from susan.analysis.by_subject import Row
 from susan.analysis.metrics import emptiness, label_scores
-from susan.engines.scoring import case_name, label_maps, named, on_one_grid
+from susan.engines.measuring import morphometry
+from susan.engines.scoring import case_name, named, on_one_grid
 from susan.errors import ScanError, UsageError
 from susan.io.atomic import locked
 from susan.io.batch import trained_on
@@ -19,7 +21,7 @@ from susan.io.labels import MAX_LABEL, label_names, parse_label_map, read_labels
 from susan.io.outcome import Outcome
 from susan.io.pairing import is_label, pair
 from susan.io.read import read_scan
-from susan.io.selection import find_cases, given_labels
+from susan.io.selection import find_cases, given_labels, label_maps
 from susan.io.volume import Volume
 from susan.reports.comparison import Worst, write_comparison
 from susan.reports.pictures import overlay
@@ -69,6 +71,7 @@ class Comparison:
     ) -> None:
         self.methods, self.label_map = methods, label_map
         self.warnings: list[str] = []
+        self.measured: list[Row] = []
         found = find_cases(reference, *(method.folder for method in methods if method.folder != reference))
         names = label_names(labels) if labels else []
         self.references = named(given_labels(label_maps(found)), names)
@@ -91,7 +94,7 @@ class Comparison:
             self._warn(method, [row for row in rows if row["method"] == method.name])
         worst = [one for method in self.methods for one in self._worst(method, rows)]
         with locked(folder):
-            summary, report = write_comparison(folder, rows, BySubject(rows), self.names, worst, self.warnings)
+            summary, report = write_comparison(folder, rows, self.measured, self.names, worst, self.warnings)
         warnings = [f"WARNING: {warning}" for warning in self.warnings]
         return Outcome(summary, report, int(any(row["missing"] for row in rows)), rows, warnings)
 
@@ -134,11 +137,16 @@ class Comparison:
         for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
             stored, name = read_labels(case, label_map=self.label_map), case_name(case)
             subject = self.scans.get(case.name, case).subject or case.subject or name
+            side = self.scans.get(case.name, case).side
+            expected = morphometry(stored, self.names, side).measure().rows
             for method, record in zip(self.methods, records, strict=True):
                 mask, truth, missing = self._mask(method, case, stored)
+                found = [] if missing else morphometry(Volume(mask, truth.grid), self.names, side).measure().rows
+                named_as = {"method": method.name, "case": name, "subject": subject}
+                self.measured += [named_as | one for one in paired_measures(expected, found)]
                 np.add.at(method.overlaps, (truth.array[mask > 0], mask[mask > 0]), 1)
                 seen = "" if missing else record.get(method.masks[case.name].path.resolve(), "")
-                row = {"method": method.name, "case": name, "subject": subject, "missing": missing, "trained_on": seen}
+                row = named_as | {"missing": missing, "trained_on": seen}
                 for label, scores in label_scores(mask, truth, self.labels).items():
                     rows.append(row | scores | {"label": label, "notes": missing or emptiness(scores)})
         return rows

@@ -18,6 +18,7 @@ from tqdm import tqdm
 from susan import __version__
 from susan.engines import running
 from susan.engines.formats import Formats
+from susan.engines.measuring import Measures
 from susan.engines.model import Model
 from susan.errors import UsageError
 from susan.io.anonymous import Key
@@ -26,6 +27,7 @@ from susan.io.case import Case
 from susan.io.copies import MASK_SUFFIX
 from susan.io.nifti import encode_nifti
 from susan.io.outcome import Outcome
+from susan.io.provenance import batch_masks
 from susan.io.read import scan_hash
 from susan.io.volume import Volume
 from susan.reports.batch import write_batch_report
@@ -76,18 +78,21 @@ class CaseEvaluator(Evaluator):
         self._formats, self._key = Formats(self.formats, self.labels, self._cases), Key(folder)
         if self.anonymise and "dicom-seg" in self._formats.formats:
             raise UsageError("a DICOM SEG keeps the patient's name, so --anonymise cannot go with it")
-        self._batch = Batch(folder, KINDS[self.kind][0], self.model.digest[:16], digest)
+        labels = self.labels if self.kind == "mask" else []
+        self._batch = Batch(folder, KINDS[self.kind][0], self.model.digest[:16], digest, labels, bool(self.anonymise))
         with self._batch.opened():
             if self.anonymise:
                 self._cases = self._key.renamed(self._cases)
             else:
                 self._key.refuse_names()
+            measures = Measures(folder) if labels else None
             with tqdm(total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
                 if len(self.dataset):
                     super().run(global_epoch)
             if self.anonymise:
                 self._key.save()
-            labels = self.labels if self.kind == "mask" else []
+            if measures:
+                measures.write([mask for mask, _ in batch_masks(folder)])
             report = write_batch_report(folder, self._batch.finish(), labels, self.model.digest, self.settings)
         return self._batch.outcome(report)
 

@@ -34,7 +34,10 @@ def export_run(run: Path, file: Path) -> None:
         for key, value in flattened(read_json(run / name)) if name.endswith(".json") else ():
             if any(kind(str(value)).is_absolute() for kind in (PurePosixPath, PureWindowsPath)):
                 raise UsageError(f"{key} in {run / name} is a path, which may name a patient; take it out")
-    scans = {side: len(digests) for side, digests in read_json(run / "run.json")["scans"].items()}
+    record = read_json(run / "run.json")
+    scans = {side: len(digests) for side, digests in record["scans"].items()}
+    scans["source"] = max(scans["source"], len(record.get("source_images", ())))  # with the labelled target scans
+    scans["target"] -= record.get("labelled", 0)
     card = {"config": inference, "scans": scans, "weights_digest": file_digest(run / WEIGHTS["target"])}
     contents["docs/README.md"] = render("card.md", **card).encode()
     buffer = io.BytesIO()

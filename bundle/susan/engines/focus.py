@@ -7,7 +7,8 @@ import torch
 from scipy import ndimage
 
 from susan.engines.evaluator import CaseEvaluator
-from susan.engines.workflows import Workflow, model_config
+from susan.engines.installation import model_config
+from susan.engines.workflows import Workflow
 from susan.errors import ScanError, unwrapped
 from susan.io.case import Case
 from susan.io.volume import Volume

@@ -6,7 +6,9 @@ from susan.errors import UsageError
 from susan.io.atomic import STATE_FOLDER
 from susan.io.case import Case
 from susan.io.pairing import is_label, pair, pair_key
-from susan.io.selection import choose_scans, find_cases, given_labels
+from susan.io.provenance import described
+from susan.io.selection import choose_scans, find_cases, given_labels, label_maps
+from susan.io.studies import studies_root
 
 
 def chosen_scans(
@@ -29,7 +31,10 @@ def chosen_scans(
 def labelled_pairs(
     folder: Path, series: object = None, echo: int | None = None
 ) -> tuple[list[tuple[Case, Case]], list[str]]:
-    """Images with their label maps, and what is wrong with the rest. nnU-Net's unlabelled imagesTs/ is left out."""
+    """Images with their label maps, and what is wrong with the rest.
+
+    nnU-Net's unlabelled imagesTs/ is left out, and so are the uncorrected scans of a studies folder.
+    """
     cases = find_cases(folder)
     images = choose_scans([case for case in cases if not is_label(case.name)], series, echo)
     labels = given_labels([case for case in cases if is_label(case.name) and not case.skipped])
@@ -37,10 +42,24 @@ def labelled_pairs(
         return [], [f"{folder} must hold images/ and labels/; found {len(images)} images and {len(labels)} label maps"]
     left_out = {pair_key(case.name) for case in images if case.skipped}
     pairing = pair([case for case in images if not case.skipped], labels)
-    faults = [f"{case.name} has no label map" for case in pairing.only_left if not case.name.startswith("imagesTs/")]
+    unlabelled = [] if studies_root(folder) else pairing.only_left
+    faults = [f"{case.name} has no label map" for case in unlabelled if not case.name.startswith("imagesTs/")]
     faults += [f"{case.name} has no image" for case in pairing.only_right if pair_key(case.name) not in left_out]
     faults += [] if pairing.pairs or faults else [f"no image in {folder} is chosen"]
     return pairing.pairs, faults + pairing.ambiguous
+
+
+def labelled_targets(folder: Path, targets: list[Case], echo: int | None) -> tuple[list[tuple[Case, Case]], list[str]]:
+    """The label maps in `folder`, each with its image from there or else from `targets`. Images may lack a map."""
+    cases = find_cases(folder)
+    maps = [case for case in label_maps(cases) if is_label(case.name) or not any(is_label(one.name) for one in cases)]
+    labels = [case for case in maps if not described(case).is_prediction]
+    if not labels:
+        return [], [f"{folder} holds no label map" + (" that was corrected" if maps else "")]
+    own = pair([case for case in choose_scans(cases, echo=echo) if not case.skipped and case not in maps], labels)
+    other = pair([case for case in targets if not case.skipped], own.only_right)
+    faults = [f"{case.name} has no image of its name, in {folder} or among the targets" for case in other.only_right]
+    return own.pairs + other.pairs, faults + own.ambiguous + other.ambiguous
 
 
 def labelled_scans(

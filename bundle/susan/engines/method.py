@@ -1,4 +1,4 @@
-"""SUSAN (Liu, Magn Reson Med 2019; 81: 3330) in the paper's symbols, with two further terms.
+"""SUSAN (Liu, Magn Reson Med 2019; 81: 3330) in the paper's symbols, with three further terms.
 
 x is a batch of source slices with masks M_x, and y a batch of target slices. F maps x to the target contrast and
 segments it; B maps y to the source contrast and segments it (equations 7, 10 and 11).
@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     M_x: Tensor
     y: Tensor
     M_y: Tensor | None = None  # pseudo-labels; without them, self-training makes its own
+    labelled: tuple[Tensor, Tensor] | None = None  # target slices with their true masks
 
 
 @dataclass(eq=False)
@@ -65,7 +66,7 @@ class Susan(nn.Module):
     """All networks of a run, and their losses.
 
     Args:
-        weights: Of the terms "cycle", "gan" and "seg" (equation 9), "direct" and "self".
+        weights: Of the terms "cycle", "gan" and "seg" (equation 9), "direct", "self" and "labelled".
         augmentation: For the "direct" term, in which B segments source slices, half of them translated first.
         averaging: The decay of a moving average of B's weights, which is then the model. With 0, B itself is.
     """
@@ -101,6 +102,7 @@ class Susan(nn.Module):
         progress: float = 1.0,
         step: float = math.inf,
         M_y: Tensor | None = None,
+        labelled: tuple[Tensor, Tensor] | None = None,
     ) -> Pass:
         """In evaluation mode the averaged B stands in for B."""
         B = self.B if self.training else self.model
@@ -115,6 +117,8 @@ class Susan(nn.Module):
             inputs["direct"], masks["direct"] = self._direct_batch(x, M_x)
         if (s := self.self_training) and progress >= s.start and step >= s.least_steps:
             inputs["self"], masks["self"] = self._self_training_batch(s, y, M_y)
+        if labelled:
+            inputs["labelled"], masks["labelled"] = _augmented(s.augmentation if s else None, *labelled)
 
         # One batch, so that B's normalisation statistics are those of everything that it sees.
         together, sizes = torch.cat(list(inputs.values())), [len(part) for part in inputs.values()]
@@ -151,15 +155,19 @@ class Susan(nn.Module):
         """The untranslated half ties B to true anatomy, whatever F does."""
         if self.F and (half := len(x) // 2):
             x = torch.cat([x[:-half], self.F.dual(x[-half:])[0]])
-        batch = {"image": x, "label": M_x}
-        if callable(self.augmentation):  # not by truth value: taking the length of a Compose reseeds it
-            batch = self.augmentation(batch)
-        return batch["image"], batch["label"]
+        return _augmented(self.augmentation, x, M_x)
 
     @torch.no_grad()
     def _self_training_batch(self, settings: SelfTraining, y: Tensor, M_y: Tensor | None) -> tuple[Tensor, Tensor]:
         y = y[: settings.batch]
         masks = one_hot(self.model.eval()(y)) if M_y is None else M_y[: settings.batch]
-        batch = settings.augmentation({"image": y, "label": masks})
         self.B.train(self.training)
-        return batch["image"], batch["label"]
+        return _augmented(settings.augmentation, y, masks)
+
+
+@torch.no_grad()
+def _augmented(augmentation: Augmentation | None, images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+    batch = {"image": images, "label": masks}
+    if callable(augmentation):  # not by truth value: taking the length of a Compose reseeds it
+        batch = augmentation(batch)
+    return batch["image"], batch["label"]

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from susan.engines import running
+from susan.engines.installation import shipped
 from susan.errors import SusanError, UsageError
 from susan.io.atomic import read_json, write_bytes
 from susan.io.case import file_digest
@@ -38,11 +39,6 @@ def check_format(root: Path) -> None:
     found = read_json(root / "configs" / "metadata.json").get("susan_format")
     if found != FORMAT:
         raise UsageError(f"{root} has format {found}, and this release of SUSAN reads format {FORMAT}; upgrade it")
-
-
-def shipped(name: str) -> Path:
-    """A file of the models/ that SUSAN was installed with."""
-    return running.BUNDLE_ROOT / "models" / name
 
 
 def written_labels(labels: str | Sequence[str], knee: bool, patella: bool) -> list[str]:

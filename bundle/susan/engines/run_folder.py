@@ -11,7 +11,7 @@ from torch import nn
 
 from susan.engines import running
 from susan.engines.cohort import Member
-from susan.engines.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors
+from susan.engines.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors, written_labels
 from susan.errors import UsageError
 from susan.io.atomic import locked, read_json, write_bytes, write_json
 from susan.io.case import file_digest
@@ -42,7 +42,8 @@ class RunFolder:
         self.path = Path(output_dir or Path("runs", datetime.now().strftime("%Y-%m-%d_%H-%M-%S")))
         self.cohort, self.learned, self.shape_model = cohort, learned, shape_model
         self.start = start
-        self.templates = running.running_workflow().config_root_path
+        workflow = running.running_workflow()
+        self.templates, self._config = workflow.config_root_path, workflow.parser[""]
         self.settings = running.settings() | {key: learned[key] for key in learned.keys() & {"labels"}}
         sides = {"source": cohort.source, "target": cohort.target}
         self.digests = {side: sorted(member.digest for member in members) for side, members in sides.items()}
@@ -65,8 +66,9 @@ class RunFolder:
             prepare()
             if not record.exists():
                 content = {"format": FORMAT, "settings": self.settings, "scans": self.digests}
-                images = sorted(filter(None, (member.image_digest for member in self.cohort.source)))
-                write_json(record, content | {"subjects": self.subjects, "start": self.start, "source_images": images})
+                images = sorted(filter(None, (one.image_digest for one in self.cohort.source + self.cohort.target)))
+                content |= {"subjects": self.subjects, "start": self.start, "source_images": images}
+                write_json(record, content | {"labelled": sum(bool(one.label) for one in self.cohort.target)})
             if not (self.path / CHECKPOINT).exists():
                 self._write_configs()
             check_format(self.path)
@@ -104,7 +106,7 @@ class RunFolder:
         local = {
             key: value for key, value in read_json(self.templates / "train.json").items() if key in running.LOCAL_IDS
         }
-        local |= {"start_dir": None} if self.start else {}
+        local |= dict.fromkeys(key for key in running.FOLDER_IDS if key in self._config and key not in local)
         write_json(configs / "train.json", local | self.settings)
         write_bytes(configs / "logging.conf", (self.templates / "logging.conf").read_bytes())
         self._write_model_configs(configs)
@@ -118,10 +120,11 @@ class RunFolder:
         for name in self.MODEL_CONFIGS:
             write_json(configs / name, read_json(self.templates / name) | model)
         write_bytes(configs / "translate.json", (self.templates / "translate.json").read_bytes())
-        metadata, names = read_json(self.templates / "metadata.json"), ["background", *self.learned["labels"]]
+        metadata, labels = read_json(self.templates / "metadata.json"), self.learned["labels"]
+        names = ["background", *written_labels(labels, bool(self.shape_model), patella=False)]  # Slicer's segments
         formats, slices = metadata["network_data_format"], self.settings["slices"]
         formats["inputs"]["image"] |= {"num_channels": slices, "channel_def": dict.fromkeys(range(slices), "slice")}
-        formats["outputs"]["pred"] |= {"num_channels": len(names), "channel_def": dict(enumerate(names))}
+        formats["outputs"]["pred"] |= {"num_channels": len(labels) + 1, "channel_def": dict(enumerate(names))}
         write_json(configs / "metadata.json", metadata | {"task": f"Segmentation of {', '.join(names[1:])} in MRI"})
 
     def _refuse_differences(self, record: dict[str, Any]) -> None:

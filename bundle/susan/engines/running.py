@@ -14,23 +14,22 @@ from monai.bundle import ConfigWorkflow
 from susan.errors import SusanError, UsageError, unwrapped
 from susan.io.outcome import Outcome
 
-_PACKAGE = Path(__file__).parents[1]
-# A wheel carries the bundle inside the package; a checkout has it at its top.
-BUNDLE_ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1]
 FOLDER_IDS = (
     "bundle_root",
     "dataset_dir",
     "source_dir",
     "target_dir",
+    "labelled_dir",
     "start_dir",
     "output_dir",
     "warp_dir",
     "shape_file",
 )
+LABEL_IDS = ("fine_tuning", "validate")  # for MONAI Label
 # Where data is, what runs it and how it is written: not settings.
-LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo", "jobs", "formats", "anonymise")
+LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo", "jobs", "formats", "anonymise", *LABEL_IDS)
 JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
-ENTRY_IDS = (*JOB_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
+ENTRY_IDS = (*JOB_IDS, *LABEL_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
 OPTIONAL_IDS = (
     "dataset_dir",
     "pixel_mm",
@@ -69,8 +68,14 @@ def settings() -> dict[str, Any]:
     return json.loads(json.dumps(config, default=str))
 
 
+def is_from_monai_label(config: dict[str, Any]) -> bool:
+    return "data" in config.get("train", {}).get("dataset", {})
+
+
 def launch() -> Outcome:
     """The entry of `python -m monai.bundle run`: run "job", and end with the messages and codes of `susan`."""
+    if is_from_monai_label((parser := running_workflow().parser)[""]):
+        return parser.get_parsed_content("fine_tuning")
     try:
         _check_arguments()
         outcome = execute()

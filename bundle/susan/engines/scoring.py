@@ -16,8 +16,8 @@ from susan.io.atomic import locked
 from susan.io.case import Case
 from susan.io.labels import read_labels
 from susan.io.outcome import Outcome
-from susan.io.pairing import Pairing, is_label, pair, pair_key, role_folder
-from susan.io.selection import find_cases, given_labels
+from susan.io.pairing import Pairing, pair, pair_key
+from susan.io.selection import find_cases, given_labels, label_maps
 from susan.io.volume import Volume
 from susan.reports.scores import write_scores
 
@@ -89,17 +89,8 @@ class EvaluationJob:
         return score_pairs(pairing, folder, self.label_map, self.evaluator.labels)
 
 
-def label_maps(cases: list[Case]) -> list[Case]:
-    cases = [case for case in cases if not case.skipped and not case.frames]
-    marked = {case.name for case in cases if is_label(case.name) or case.name.endswith("_seg")}
-    keys = set(map(pair_key, marked))
-    return [
-        case for case in cases if case.name in marked or not (role_folder(case.name) or pair_key(case.name) in keys)
-    ]
-
-
 def named(cases: Sequence[Case], names: Sequence[str]) -> list[Case]:
-    return [replace(case, label_names=tuple(names)) for case in cases]
+    return [replace(case, label_names=tuple(names) or case.label_names) for case in cases]
 
 
 def on_one_grid(mask: Volume, truth: Volume) -> tuple[np.ndarray, Volume]:

@@ -29,17 +29,18 @@ class SusanTrainer(ResumableTrainer):
             yield
 
     def unpack(self, batch: dict[str, torch.Tensor]) -> Batch:
-        keys = [key for key in ("image", "label", "target", "target_label") if key in batch]
-        return Batch(*(batch[key].to(self.state.device) for key in keys))
+        moved = {key: value.to(self.state.device) for key, value in batch.items()}
+        labelled = (moved["labelled"], moved["labelled_label"]) if "labelled" in moved else None
+        return Batch(moved["image"], moved["label"], moved["target"], moved.get("target_label"), labelled)
 
     def save_model(self) -> None:
         self.run_folder.save_model(self.method.model, self.method.F)
 
     def learn(self, step: int, batch: dict[str, torch.Tensor]) -> dict[str, float]:
-        method, (x, M_x, y, M_y) = self.method, self.unpack(batch)
+        method, (x, M_x, y, M_y, labelled) = self.method, self.unpack(batch)
         method.discriminators.requires_grad_(False)
         with self.seeded(step), self.autocast():
-            result = method.generator_pass(x, M_x, y, self.schedule.progress(step), step, M_y)
+            result = method.generator_pass(x, M_x, y, self.schedule.progress(step), step, M_y, labelled)
         terms = self._finite(result.terms)
         self._descend(method.generator_loss(result), "B", "F")
 

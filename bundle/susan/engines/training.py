@@ -64,7 +64,7 @@ class TrainingJob:
 
     def _report(self, warnings: list[str], examples: dict[str, list[Example]]) -> Path:
         trainer, weights = self.trainer, self.folder.weights_digest()
-        facts = {"Scans": f"{len(self.cohort.source)} labelled, {len(self.cohort.target)} unlabelled"} | trainer.facts()
+        facts = {"Scans": str(self.cohort)} | trainer.facts()
         curves = {"Training losses": trainer.history.losses, "Validation": trainer.history.validations}
         labels = written_labels(self.cohort.labels, bool(self.folder.shape_model), patella=False)
         page = {"facts": facts, "warnings": warnings, "examples": examples, "labels": labels}

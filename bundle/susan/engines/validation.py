@@ -67,7 +67,7 @@ class Validation(Choice):
         values: dict[str, list[float]] = defaultdict(list)
         areas = torch.zeros(4, len(self.labels))  # of the labels, B's masks, F's masks, and the overlap of those two
         for index in range(self.batches):
-            x, M_x, y, M_y = trainer.unpack(self.dataset[index])
+            x, M_x, y, M_y, _ = trainer.unpack(self.dataset[index])
             with trainer.seeded(index, 1), trainer.autocast():
                 result = method.generator_pass(x, M_x, y, M_y=M_y)
                 terms = {**result.terms, "discriminator": method.discriminator_loss(x, y, result)}

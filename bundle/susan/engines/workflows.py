@@ -10,13 +10,10 @@ import torch
 from monai.bundle import ConfigWorkflow
 
 from susan.engines import running
-from susan.engines.running import BUNDLE_ROOT
+from susan.engines.installation import BUNDLE_ROOT
 from susan.errors import UsageError, unwrapped
-from susan.io.atomic import read_json
 from susan.io.labels import label_names
 from susan.io.outcome import Outcome
-
-TRAINED_BY = {"segmentation": "`susan train` or `susan adapt`", "synthesis": "`susan synthesis train`"}
 
 
 class Workflow(ConfigWorkflow):
@@ -47,20 +44,6 @@ class Workflow(ConfigWorkflow):
     def get(self, item: str) -> Any:
         with unwrapped():
             return self.parser.get_parsed_content(item)
-
-
-def model_config(model: Path | str | None, name: str, kind: str = "segmentation") -> Path:
-    """Of a run folder of that `kind` or, with None, of the shipped knee model."""
-    path, wanted = (
-        Path(model or BUNDLE_ROOT) / "configs" / name,
-        f"--model takes the folder of a {TRAINED_BY[kind]} run",
-    )
-    inference = path.with_name("inference.json")
-    if inference.is_file() and (found := read_json(inference).get("kind", "segmentation")) != kind:
-        raise UsageError(f"{wanted}, and {model} is from {TRAINED_BY[found]}")
-    if not path.is_file():
-        raise UsageError(f"{wanted}, and {path} does not exist")
-    return path
 
 
 def recipe_configs(recipe: str, *last: str, folder: Path = BUNDLE_ROOT / "configs") -> list[Path]:

@@ -7,7 +7,7 @@ one record an output in OUTPUT/.susan.
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -16,6 +16,7 @@ from susan.errors import ScanError, UsageError, unwrapped
 from susan.io.atomic import STATE_FOLDER, locked, write_bytes, write_json
 from susan.io.case import Case, file_digest
 from susan.io.outcome import Outcome
+from susan.io.pictures import store_picture
 from susan.io.read import fingerprint
 from susan.io.records import FORMAT, name_digest, read_record, record_path, records
 from susan.io.selection import NO_SCANS
@@ -50,9 +51,21 @@ class Row:
 
 
 class Batch:
-    """`settings` is a digest of all that shapes a result apart from the case and the `weights`."""
+    """`settings` is a digest of all that shapes a result apart from the case and the `weights`.
 
-    def __init__(self, folder: Path, suffix: str, weights: str, settings: str) -> None:
+    Records hold the names of the `labels`, and unless the batch is `anonymous`, where each scan was read.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        suffix: str,
+        weights: str,
+        settings: str,
+        labels: Sequence[str] = (),
+        anonymous: bool = False,
+    ) -> None:
+        self.labels, self.anonymous = list(labels), anonymous
         self.folder, self.suffix, self.weights, self.settings = folder, suffix, weights, settings
         self.rows: list[Row] = []
 
@@ -115,19 +128,28 @@ class Batch:
                 write_json(path, record | {"row": asdict(row), "key": None})
             return row
         if present and present == record["output"] and key == record["key"]:
+            if record.get("about") != self._about(case):
+                write_json(path, record | {"about": self._about(case)})
             return Row(**record["row"])
         if present and scan != record["scan"]:
             output.unlink()  # it shows a scan that is no longer there, whether or not the new one can be read
         product = work()
         doubts = [*case.doubts, *product.doubts]
         notes = "; ".join(doubts + product.notes)
-        row = Row(case.name, "check" if doubts else "ok", notes, name, self.weights, product.picture)
+        picture = store_picture(self.folder, name, product.picture)
+        row = Row(case.name, "check" if doubts else "ok", notes, name, self.weights, picture)
         # The record goes first and names the old file too: after a kill in between, that still counts as ours.
         digest = hashlib.sha256(product.content).hexdigest()
         record = {"format": FORMAT, "origin": origin, "scan": scan, "key": key, "output": digest, "replaces": present}
-        write_json(path, record | {"row": asdict(row)})
+        write_json(path, record | {"row": asdict(row), "about": self._about(case)})
         write_bytes(output, product.content)
         return row
+
+    def _about(self, case: Case) -> dict[str, object]:
+        about: dict[str, object] = {"labels": self.labels, "side": case.side, "echo": case.echo}
+        if self.anonymous:
+            return about
+        return about | {"source": str(case.path.resolve()), "subject": case.subject}
 
 
 def trained_on(path: Path) -> dict[Path, str]:

@@ -8,6 +8,7 @@ from susan.io.dicom_headers import Frame
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 ITK_SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr")
+CORRECTED = "corrected"
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,15 @@ class Case:
     skipped: str = ""  # why it is left out
     fault: str = ""  # why it cannot be read, where that shows before reading
     doubts: tuple[str, ...] = ()
-    label_names: tuple[str, ...] = ()  # by which the segments of a Slicer file are numbered
+    # Of a mask, as far as they are known:
+    label_names: tuple[str, ...] = ()  # of labels 1 to N, by which Slicer's segments are numbered
+    value_names: tuple[str, ...] = ()  # of the stored values 1 to N, where MONAI Label has those beside the file
+    scan: str = ""  # the name of its scan's case
+    verdict: str = ""  # ok or check while it is as SUSAN wrote it, and then CORRECTED
+
+    @property
+    def is_prediction(self) -> bool:
+        return self.verdict not in ("", CORRECTED)
 
 
 def image_suffix(path: Path) -> str:

@@ -18,6 +18,7 @@ COLUMNS = (
     *("plane", "spacing", "echo", "notes", "input"),
 )
 USE = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0", ""), False)
+SIDES = {"left": "left", "l": "left", "right": "right", "r": "right"}
 NAME_START = "./"  # keeps a spreadsheet from turning a case named 007 or 3-1 into a number or a date
 
 
@@ -65,6 +66,7 @@ def read_case_list(path: Path, *exclude: Path) -> list[Case]:
             cases[name] = replace(
                 case,
                 subject=row.get("subject") or case.subject,
+                side=SIDES.get(row.get("side", "").lower(), case.side),
                 echo=int(float(echo)) if echo else None,
                 skipped=_why_skipped(case, use),
             )

@@ -64,6 +64,13 @@ def without_copies(cases: list[Case]) -> list[Case]:
     return [case for case in cases if case.path not in dropped]
 
 
+def is_unedited_copy(folder: Path, case: str, mask_digest: str) -> bool:
+    """Whether the case's Slicer file stands as it was written from that mask."""
+    record = read_record(_record_path(folder, case))
+    written = [record[key].get(SLICER_SUFFIX) for key in ("files", "replaces") if record]
+    return _digest(folder / (case + SLICER_SUFFIX)) in written and mask_digest in (record["mask"] or ())
+
+
 def _record_path(folder: Path, case: str) -> Path:
     return folder / STATE_FOLDER / "copies" / f"{name_digest(case)}.json"
 

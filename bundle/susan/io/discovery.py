@@ -12,6 +12,7 @@ from pathlib import Path
 from susan.errors import ScanError
 from susan.io.case import Case, image_suffix
 from susan.io.dicom_headers import NAMED_LOCALISER, Instance, read_instance
+from susan.io.studies import studies_cases, studies_root
 
 SUBJECT_IN_NAME = re.compile(r"(?<![a-z])(sub-[a-z0-9]+|(subject|patient)[_-]?\d+)", re.I)
 NOT_USER_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information")
@@ -37,7 +38,8 @@ def discover(root: Path, *exclude: Path) -> list[Case]:
             fault = f"a file cannot be opened: {error.strerror}" if isinstance(error, OSError) else str(error)
             cases.append(Case(f"{_folder_name(path.parent, base)}_damaged", path, fault=fault))
     cases += [Case(path.relative_to(base).as_posix(), path, fault="the folder cannot be read") for path in unreadable]
-    return sorted(_distinct(cases + _series_cases(instances, root, base)), key=lambda case: case.name)
+    cases = list(_distinct(cases + _series_cases(instances, root, base)))
+    return sorted(studies_cases(studies, cases) if (studies := studies_root(root)) else cases, key=lambda one: one.name)
 
 
 def _walk(root: Path, exclude: tuple[Path, ...], unreadable: list[Path]) -> Iterator[Path]:

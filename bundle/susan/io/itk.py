@@ -9,6 +9,7 @@ import SimpleITK as sitk
 
 from susan.errors import ScanError
 from susan.io.geometry import LPS_TO_RAS, MAX_VOXELS, Grid
+from susan.io.slicer import PARAMETERS
 from susan.io.volume import Stored
 
 sitk.ProcessObject.SetGlobalWarningDisplay(False)
@@ -21,6 +22,8 @@ def open_itk(path: Path) -> list[Stored]:
     reader.ReadImageInformation()
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
     fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if re.match(r"Segment\d+_", key)}
+    if fields and reader.HasMetaDataKey(PARAMETERS):
+        fields[PARAMETERS] = reader.GetMetaData(PARAMETERS)
     if reader.GetPixelID() == sitk.sitkVectorUInt8 and components in (3, 4) and not fields:
         raise ScanError("a colour (RGB) image, not an MR volume")
     if reader.GetPixelID() in (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64):

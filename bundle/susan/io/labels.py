@@ -9,7 +9,7 @@ from susan.errors import ScanError, UsageError
 from susan.io.case import Case
 from susan.io.read import open_case, read_volume, reading
 from susan.io.segments import TERMS
-from susan.io.slicer import merged_segments
+from susan.io.slicer import merged_segments, segment_label
 from susan.io.volume import Volume
 
 MAX_LABEL = 255
@@ -67,7 +67,11 @@ def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, in
     # Label maps are mostly long runs, and only the first voxel of each is worth sorting.
     flat = stored.ravel("K")
     values = np.unique(np.append(flat[0], flat[1:][flat[1:] != flat[:-1]]))
-    mapping = {int(value): (label_map or {}).get(int(value), int(value)) for value in values}
+    mapping = {int(value): int(value) for value in values}
+    if not layers[0].fields:
+        named = {value: name for value, name in enumerate(case.value_names, 1) if value in mapping}
+        mapping |= {value: segment_label(name, case.label_names) for value, name in named.items()}
+    mapping = {value: (label_map or {}).get(label, label) for value, label in mapping.items()}
     if len(mapping) > MAX_LABELS + 1:
         raise ScanError(f"not a label map: it holds {len(mapping)} different values, as an image does")
     unknown = [value for value, label in mapping.items() if not 0 <= label <= highest]

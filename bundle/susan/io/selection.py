@@ -43,8 +43,21 @@ def choose_scans(cases: list[Case], series: object = None, echo: int | None = No
     return chosen
 
 
+def label_maps(cases: list[Case]) -> list[Case]:
+    cases = [case for case in cases if not case.skipped and not case.frames]
+    marked = {case.name for case in cases if is_label(case.name) or case.name.endswith("_seg")}
+    keys = set(map(pair_key, marked))
+    return [
+        case for case in cases if case.name in marked or not (role_folder(case.name) or pair_key(case.name) in keys)
+    ]
+
+
 def given_labels(cases: list[Case]) -> list[Case]:
-    """Of label maps, those in labels/ where there are such, and else those outside the output folders of batches."""
+    """Of label maps, those in labels/ where there are such, and else those outside the output folders of batches.
+
+    A prediction in a studies folder is none.
+    """
+    cases = [case for case in cases if not case.is_prediction]
 
     def is_output(case: Case) -> bool:
         return any((folder / STATE_FOLDER).is_dir() for folder in case.path.parents[: case.name.count("/")])

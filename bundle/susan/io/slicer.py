@@ -3,15 +3,18 @@
 import gzip
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from susan.errors import ScanError
-from susan.io.geometry import LPS_TO_RAS
+from susan.io.geometry import LPS_TO_RAS, Grid
 from susan.io.segments import TERMS, Code, Segment
 from susan.io.volume import Stored, Volume
 
 CONTEXTS = "Segmentation category and type - 3D Slicer General Anatomy list", "Anatomic codes - DICOM master list"
+PARAMETERS = "Segmentation_ConversionParameters"
 TAG = "SUSAN.label"  # Slicer keeps a segment's tags when it renumbers it
 
 
@@ -30,7 +33,7 @@ def encode_slicer(mask: Volume, segments: Sequence[Segment]) -> bytes:
         f"space directions: {' '.join(map(vector, lps[:3, :3].T))}",
         *("kinds: domain domain domain", "encoding: gzip", f"space origin: {vector(lps[:3, 3])}"),
         "Segmentation_ContainedRepresentationNames:=Binary labelmap|",
-        f"Segmentation_ConversionParameters:=Reference image geometry|{geometry}|The grid of the scan.&",
+        f"{PARAMETERS}:=Reference image geometry|{geometry}|The grid of the scan.&",
         "Segmentation_MasterRepresentation:=Binary labelmap",
         "Segmentation_ReferenceImageExtentOffset:=0 0 0",
     ]
@@ -54,10 +57,11 @@ def encode_slicer(mask: Volume, segments: Sequence[Segment]) -> bytes:
 
 def merged_segments(layers: Sequence[Stored], names: Sequence[str]) -> Volume:
     """One label map, in which segments are numbered by their names. Where they overlap, the smaller one wins."""
-    fields = layers[0].fields
+    fields = {key: value for key, value in layers[0].fields.items() if key != PARAMETERS}
     prefixes = sorted({key[: key.index("_") + 1] for key in fields}, key=lambda one: (len(one), one))
     found = [{key.removeprefix(one): fields[key] for key in fields if key.startswith(one)} for one in prefixes]
-    are_unnamed = all(re.fullmatch(r"Segment_\d+", segment.get("Name", "Segment_0")) for segment in found)
+    given = [segment.get("Name", "Segment_0") for segment in found]
+    are_unnamed = all(re.fullmatch(r"Segment_\d+", name) and name not in names for name in given)
     arrays, regions, taken = [layer.read() for layer in layers], [], {0: ""}
     for index, segment in enumerate(found):
         # Before version 4.11, Slicer gave each segment a layer of its own, and wrote neither field.
@@ -70,30 +74,40 @@ def merged_segments(layers: Sequence[Stored], names: Sequence[str]) -> Volume:
             raise ScanError(f"its segment {name!r} lies in a layer that the file does not hold")
         if not (region := arrays[layer] == value).any():
             continue
-        label = _by_name(name, segment.get("Tags", ""), names)
-        if label is None and len(arrays) == 1 and are_unnamed:
-            label = value
-        if label is None:
-            known = ", ".join(names or TERMS)
-            raise ScanError(
-                f"its segment {name!r} is none of {known}; rename or delete it, or name the labels with --labels"
-            )
+        label = value if len(arrays) == 1 and are_unnamed else segment_label(name, names, segment.get("Tags", ""))
         if _plain(taken.setdefault(label, name)) != _plain(name):
             raise ScanError(f"its segments {taken[label]!r} and {name!r} would both be label {label}")
         regions.append((region, label))
     merged = np.zeros(layers[0].grid.shape, np.int32)
     for region, label in sorted(regions, key=lambda one: -one[0].sum()):
         merged[region] = label
-    return Volume(merged, layers[0].grid, is_cropped=True)
+    volume = Volume(merged, layers[0].grid, is_cropped=True)
+    if whole := _reference_grid(layers[0].fields.get(PARAMETERS, "")):
+        with suppress(ScanError):  # it was drawn on other voxels than the scan's
+            volume = replace(volume.covering(whole), is_cropped=True)
+    return volume
 
 
-def _by_name(name: str, tags: str, names: Sequence[str]) -> int | None:
+def segment_label(name: str, names: Sequence[str], tags: str = "") -> int:
     def position(among: Sequence[str]) -> int | None:
         return next((label for label, one in enumerate(among, 1) if _plain(one) == _plain(name)), None)
 
     written = re.search(rf"{re.escape(TAG)}:(\d+) {re.escape(name)}\|", tags) or re.fullmatch(r"label (\d+)", name)
     of_knee = position(list(TERMS)) if list(names) == list(TERMS)[: len(names)] else None
-    return position(names) or (int(written[1]) if written else of_knee)
+    if label := position(names) or (int(written[1]) if written else of_knee):
+        return label
+    known = ", ".join(names or TERMS)
+    raise ScanError(f"its segment {name!r} is none of {known}; rename or delete it, or name the labels with --labels")
+
+
+def _reference_grid(parameters: str) -> Grid | None:
+    """Of the scan that a cropped file was drawn on."""
+    found = re.search(r"Reference image geometry\|((?:[-+.\de]+;){22})", parameters)
+    if not found:
+        return None
+    numbers = np.array(found[1].split(";")[:-1], float)
+    first, last = numbers[16:].astype(int).reshape(3, 2).T
+    return Grid((), numbers[:16].reshape(4, 4)).box(first, last - first + 1)
 
 
 def _plain(name: str) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from susan.analysis.by_subject import MEAN, METRICS, BySubject, Row
 from susan.analysis.statistics import Difference, Summary
 from susan.io.tables import write_table
+from susan.reports.agreement import write_agreement
 from susan.reports.page import write_page
 from susan.reports.pictures import figure_uri
 
@@ -25,10 +26,11 @@ class Worst(NamedTuple):
 
 
 def write_comparison(
-    folder: Path, rows: list[Row], scores: BySubject, names: Sequence[str], worst: list[Worst], warnings: list[str]
+    folder: Path, rows: list[Row], measured: list[Row], names: Sequence[str], worst: list[Worst], warnings: list[str]
 ) -> tuple[str, Path]:
     """Returns a summary for the terminal, and the page."""
     titles: dict[Any, str] = {**dict(enumerate(names, 1)), MEAN: "mean of labels"}
+    scores = BySubject(rows)
     summaries, tests = scores.summaries(), scores.tests()
     missing, empty = (
         Counter((row["method"], label) for row in chosen for label in (row["label"], MEAN))
@@ -53,6 +55,7 @@ def write_comparison(
     size = f"{cases} cases of {subjects} subject{'s' * (subjects > 1)}" if cases > 1 else "1 case"
     page = {"summaries": summaries, "tests": tests, "worst": worst, "warnings": warnings, "size": size}
     page |= {"metrics": metrics, "plots": plots, "titles": titles, "labels": names}
+    page |= write_agreement(folder, measured, titles)
     overall = {row["method"]: row for row in summaries if row["metric"] == "dice"}  # the last label is the mean
     line = "{method}: Dice {mean:.3f}" + " (95% interval {mean_low:.3f} to {mean_high:.3f})" * (subjects > 1)
     summary = "\n".join([size, *(line.format(**row) for row in overall.values())])

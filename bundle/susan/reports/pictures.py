@@ -1,6 +1,5 @@
 """Strips of slices, as data URIs."""
 
-import base64
 import io
 from typing import Any
 
@@ -9,6 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 from susan.io.geometry import PLANES
+from susan.io.pictures import data_uri
 from susan.io.volume import Volume
 
 SLICES = 5
@@ -20,10 +20,6 @@ TINT = 0.15
 
 def colour(label: int) -> tuple[int, int, int]:
     return COLOURS[(label - 1) % len(COLOURS)]
-
-
-def data_uri(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def figure_uri(figure: Any) -> str:

@@ -33,12 +33,14 @@ class Fit:
         return self.model.bones[bone].distance(onto[in_template(onto)]) * self.knee.size
 
 
-def fit_shape(model: ShapeModel, surfaces: Sequence[np.ndarray], modes: int | None = None) -> Fit:
-    """`surfaces` are world points on femur, tibia and patella. The patella may have none."""
+def fit_shape(
+    model: ShapeModel, surfaces: Sequence[np.ndarray], modes: int | None = None, pose: np.ndarray | None = None
+) -> Fit:
+    """`surfaces` are world points on femur, tibia and patella. The patella may have none. `pose` is the start."""
     weights = np.zeros(len(model.modes[:modes]))
     mode_warps = [part.transpose(1, 2, 0) for part in model.split(model.modes[:modes])[0]]  # feature, axis, mode
     prior = np.array([1e-4, 1e-4, 1e-4, 0.1, 0.1, 0.1, 1, *[MODE_PRIOR] * len(weights)])
-    _, pose = find_poses(model.bones, surfaces)[0]
+    pose = find_poses(model.bones, surfaces)[0][1] if pose is None else pose
     for tolerance in TOLERANCES_MM:
         slopes, errors = [], []
         for bone, surface, warp, by_mode in zip(

@@ -10,8 +10,9 @@ import numpy as np
 from susan.analysis.metrics import accuracy
 from susan.engines.evaluator import CaseEvaluator
 from susan.engines.handlers import TranslatorSnapshots
+from susan.engines.installation import model_config
 from susan.engines.model import load_tensors
-from susan.engines.workflows import Workflow, model_config
+from susan.engines.workflows import Workflow
 from susan.errors import ScanError, unwrapped
 from susan.io.case import Case
 from susan.io.labels import read_labels

@@ -16,9 +16,10 @@ import susan
 from susan.engines.atlases import Atlases, stored_labels
 from susan.engines.cohort import Cohort
 from susan.engines.inputs import labelled_scans
+from susan.engines.installation import BUNDLE_ROOT
 from susan.engines.model import load_tensors
 from susan.engines.run_folder import CHECKPOINT
-from susan.engines.workflows import BUNDLE_ROOT, Workflow
+from susan.engines.workflows import Workflow
 from susan.errors import SusanError, UsageError
 from susan.io.atomic import locked, read_json, write_json
 from susan.io.labels import label_names, parse_label_map, usual_names

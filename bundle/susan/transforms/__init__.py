@@ -25,6 +25,7 @@ from susan.transforms.simulation.rand_signal import RandSignald
 from susan.transforms.simulation.rand_slices import RandSlicesd
 from susan.transforms.synthesis_input import PrepareSynthesisd
 from susan.transforms.synthesis_output import FinishSynthesisd
+from susan.transforms.verdict import Verdictd
 from susan.transforms.zscore import ZScored
 
 __all__ = [
@@ -55,5 +56,6 @@ __all__ = [
     "RemoveSpecksd",
     "ResampleSlicesd",
     "RestoreGridd",
+    "Verdictd",
     "ZScored",
 ]

@@ -1,0 +1,24 @@
+"""susan label"""
+
+from pathlib import Path
+
+from susan.io.outcome import Outcome
+
+
+def label(
+    studies: Path | str, *, model: Path | str | None = None, port: int = 8000, app: Path | str | None = None
+) -> Outcome:
+    """Serve scans and a model to 3D Slicer through MONAI Label, on this machine alone.
+
+    Args:
+        studies: A folder from `review`, or any folder of NIfTI or NRRD scans. Corrections are stored in it.
+        model: The folder of a training or adapting run. The default is the shipped knee model.
+        port: Of 127.0.0.1.
+        app: The folder for the copy of the model that is served and trained. The default is STUDIES-app.
+    """
+    from susan.engines.serving import NAME, serve
+
+    studies = Path(studies).resolve()
+    app = Path(app or f"{studies}-app").resolve()
+    serve(studies, Path(model) if model else None, app, port)
+    return Outcome(f"The server has stopped. Its model is {app / 'model' / NAME}")

@@ -1,0 +1,18 @@
+"""susan review"""
+
+from pathlib import Path
+
+from susan.io.outcome import Outcome
+
+
+def review(output: Path | str, studies: Path | str, *, scans: Path | str | None = None) -> Outcome:
+    """Turn a finished batch into a studies folder for MONAI Label, doubtful cases first.
+
+    Args:
+        output: The folder that `segment` wrote.
+        studies: A new folder. The same command again adds new cases, and never replaces a correction.
+        scans: Where the scans are now, if they were moved.
+    """
+    from susan.engines.review import Review
+
+    return Review(Path(output).absolute(), Path(scans) if scans else None).write(Path(studies))

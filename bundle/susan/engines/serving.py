@@ -1,0 +1,97 @@
+"""Start MONAI Label's stock app for bundles on this machine alone, with a copy of a model."""
+
+import json
+import logging
+import os
+import shutil
+import socket
+from importlib.metadata import PackageNotFoundError, files
+from pathlib import Path
+
+from susan.engines.installation import BUNDLE_ROOT, model_config
+from susan.errors import UsageError
+from susan.io.atomic import locked, read_json, write_bytes, write_json
+from susan.io.case import file_digest
+from susan.shape.template import TIBIAL_CARTILAGE
+
+HOST = "127.0.0.1"
+NAME = "susan"
+MODEL_FILES = ("configs/*.json", "configs/logging.conf", "models/model.pt", "models/*.npz", "checkpoints/forward.pt")
+logger = logging.getLogger(__name__)
+
+
+def serve(studies: Path, model: Path | None, app: Path, port: int) -> None:
+    """Until it is interrupted."""
+    stock = _stock_app()
+    if not studies.is_dir():
+        raise UsageError(f"STUDIES is a folder of NIfTI or NRRD scans, as `susan review` writes it; got {studies}")
+    for path in (studies, app):
+        if "#" in str(path):
+            raise UsageError(f"MONAI Label would change the # in {path}; rename it")
+    if app.is_file() or (any(app.glob("[!.]*")) and not (app / "model" / NAME).is_dir()):
+        raise UsageError(f"{app} is not from `susan label`; choose another folder with --app")
+    try:
+        socket.create_server((HOST, port)).close()
+    except (OSError, OverflowError):
+        raise UsageError(f"port {port} cannot be used; choose another with --port") from None
+    model_config(model, "inference.json")
+    with locked(app):
+        copy_bundle(model, app / "model" / NAME)
+        write_bytes(app / "main.py", stock.read_bytes())
+        os.environ |= {
+            "MONAI_LABEL_CORS_ORIGINS": json.dumps([f"http://{HOST}:{port}"]),  # or any web page could read the scans
+            "MONAI_LABEL_SESSION_PATH": str(app / "sessions"),
+            "MONAI_LABEL_TRACKING_ENABLED": "false",
+        }
+        from monailabel.main import Main
+
+        options = ["--app", str(app), "--studies", str(studies), "--host", HOST, "--port", str(port)]
+        for key, value in {"models": NAME, "zoo_source": "local", "sam2": "false"}.items():
+            options += ["--conf", key, value]
+        logger.info("In Slicer's MONAI Label module, connect to http://%s:%d. Ctrl+C stops the server.", HOST, port)
+        main = Main()
+        main.action_start_server(main.args_parser().parse_args(["start_server", *options]))
+
+
+def copy_bundle(model: Path | None, copy: Path) -> None:
+    """A copy that is there stays as it is, since it may have been trained."""
+    source, origin = model or BUNDLE_ROOT, copy / "origin.json"
+    digest = file_digest(source / "models/model.pt")
+    if copy.exists():
+        if model and not model.samefile(copy) and not (origin.exists() and read_json(origin)["weights"] == digest):
+            raise UsageError(f"{copy} is a copy of another model; choose a new folder with --app")
+        return
+    partial = copy.parents[1] / ".partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    for path in (path for pattern in (*MODEL_FILES, "run.json") for path in source.glob(pattern)):
+        write_bytes(partial / path.relative_to(source), path.read_bytes())
+    write_json(partial / origin.name, {"weights": digest})
+    _migrate(partial / "configs")
+    copy.parent.mkdir(exist_ok=True)
+    partial.rename(copy)
+
+
+def _migrate(configs: Path) -> None:
+    """Give a run from before 0.5.0 what MONAI Label needs."""
+    train, inference, metadata = (read_json(configs / f"{name}.json") for name in ("train", "inference", "metadata"))
+    if "fine_tuning" in train:
+        return
+    current = read_json(BUNDLE_ROOT / "configs/train.json")
+    write_json(configs / "train.json", {key: current[key] for key in ("fine_tuning", "validate")} | train)
+    verdict = {"_target_": "susan.transforms.Verdictd", "model_doubts": "@model_doubts"}
+    inference["postprocessing"]["transforms"].append(verdict)
+    write_json(configs / "inference.json", inference)
+    if inference.get("knee"):
+        output = metadata["network_data_format"]["outputs"]["pred"]
+        output["channel_def"] = dict(list(output["channel_def"].items())[: TIBIAL_CARTILAGE + 1])
+        write_json(configs / "metadata.json", metadata)
+
+
+def _stock_app() -> Path:
+    try:
+        found = [path for path in files("monailabel") or () if path.match("sample-apps/monaibundle/main.py")]
+    except PackageNotFoundError:
+        found = []
+    if not found:
+        raise UsageError("MONAI Label is not installed here. It needs its own environment: run `make install-label`")
+    return Path(str(found[0].locate()))
