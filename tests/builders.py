@@ -5,6 +5,7 @@ import itertools
 
 import nibabel as nib
 import numpy as np
+import pydicom
 from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 from pydicom.dataset import Dataset, FileMetaDataset
@@ -22,6 +23,7 @@ AXIS_ORDERS = [
     for signs in itertools.product((1, -1), repeat=3)
 ]
 PATIENT = {"PatientName": "Quillfeather^Orla", "PatientID": "MRN88421907", "PatientBirthDate": "19570314"}
+WHOLE_FILE = {"enforce_file_format": True} if pydicom.__version__ >= "3" else {"write_like_original": False}
 # Networks so small that a run takes seconds. Their masks are poor, but are the same for the same scan.
 TINY = {
     "network_def#widths": [8, 8, 16],
@@ -97,7 +99,7 @@ def dicom_series(folder, array=None, matrix=None, prefix="", edit=None, decimals
         if edit:
             edit(index, data)
         paths.append(folder / f"{prefix}IM{number}")
-        data.save_as(paths[-1], enforce_file_format=True)
+        data.save_as(paths[-1], **WHOLE_FILE)
     return paths
 
 

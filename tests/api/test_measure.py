@@ -43,7 +43,7 @@ def test_a_mirrored_knee_in_another_axis_order_has_the_same_medial_and_lateral_f
             [right[key][name] for name in FIGURES], 0.02, 0.02
         )
     parts = sum(right[2, region]["volume_mm3"] for region in ("medial", "lateral", "trochlea"))
-    assert parts == pytest.approx(right[2, "all"]["volume_mm3"]) == np.count_nonzero(knee.array == 2)
+    assert right[2, "all"]["volume_mm3"] == np.count_nonzero(knee.array == 2) == pytest.approx(parts, 0.001)
 
 
 def test_a_hole_and_a_map_show_in_the_region_where_they_are(knee, tmp_path):

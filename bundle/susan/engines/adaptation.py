@@ -33,7 +33,7 @@ class StartingModel:
         config, root = read_json(model_config(folder, "inference.json")), Path(folder or BUNDLE_ROOT)
         if knee and not config.get("knee"):
             raise UsageError(f"{root} is from `susan train`; adapt starts from the shipped model or an adapted one")
-        if config["model_doubts"]:
+        if knee and config["model_doubts"]:
             raise UsageError(f"{root} cannot be started from: {config['model_doubts'][0]}")
         check_format(root)
         self.weights, self.digest = load_tensors(root / WEIGHTS["target"]), file_digest(root / WEIGHTS["target"])

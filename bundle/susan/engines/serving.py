@@ -1,6 +1,5 @@
 """Start MONAI Label's stock app for bundles on this machine alone, with a copy of a model."""
 
-import json
 import logging
 import os
 import shutil
@@ -38,11 +37,8 @@ def serve(studies: Path, model: Path | None, app: Path, port: int) -> None:
     with locked(app):
         copy_bundle(model, app / "model" / NAME)
         write_bytes(app / "main.py", stock.read_bytes())
-        os.environ |= {
-            "MONAI_LABEL_CORS_ORIGINS": json.dumps([f"http://{HOST}:{port}"]),  # or any web page could read the scans
-            "MONAI_LABEL_SESSION_PATH": str(app / "sessions"),
-            "MONAI_LABEL_TRACKING_ENABLED": "false",
-        }
+        os.environ |= {"MONAI_LABEL_SESSION_PATH": str(app / "sessions"), "MONAI_LABEL_TRACKING_ENABLED": "false"}
+        _shut_out_web_pages(port)
         from monailabel.main import Main
 
         options = ["--app", str(app), "--studies", str(studies), "--host", HOST, "--port", str(port)]
@@ -85,6 +81,18 @@ def _migrate(configs: Path) -> None:
         output = metadata["network_data_format"]["outputs"]["pred"]
         output["channel_def"] = dict(list(output["channel_def"].items())[: TIBIAL_CARTILAGE + 1])
         write_json(configs / "metadata.json", metadata)
+
+
+def _shut_out_web_pages(port: int) -> None:
+    """By default, any page that is open in a browser could read the scans."""
+    from monailabel.config import settings
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+    settings.MONAI_LABEL_CORS_ORIGINS = [f"http://{HOST}:{port}"]
+    from monailabel.app import app
+
+    settings.MONAI_LABEL_CORS_ORIGINS = []  # it has been read now, and MONAI Label cannot pass it on to its training
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
 
 
 def _stock_app() -> Path:
