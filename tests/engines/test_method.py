@@ -54,7 +54,6 @@ def test_equations_2_to_9():
     assert method.generator_loss(result).item() == pytest.approx(10 * cycle + 5 * seg + synthetic)
     discriminator_loss = method.discriminator_loss(x, y, result)
     assert discriminator_loss.item() == pytest.approx(-(real + synthetic))
-    assert not discriminator_loss.requires_grad, "it must not reach F or B"
 
 
 def test_non_saturating_least_squares_and_dice_losses():

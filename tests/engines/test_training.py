@@ -148,9 +148,9 @@ def test_the_clock_counts_across_resumes_and_sets_the_rate(monkeypatch):
     plan = Schedule(None, 10.75, default_steps=5, decay=0.5)
     plan.start(None, earlier_seconds=200)
     now[0] = 100
-    assert (plan.progress(1000), plan.rate(1000)) == (0.5, 1)
+    assert (plan.progress(1000), plan.rate(1000, 0.5)) == (0.5, 1)
     now[0] = 400
-    assert (plan.progress(1000), plan.rate(1000)) == (1, 0.01)
+    assert (plan.progress(1000), plan.rate(1000, 1)) == (1, 0.01)
 
 
 def test_a_time_limit_ends_a_run_with_a_model(training, tmp_path):
@@ -168,7 +168,7 @@ def test_validation_holds_out_whole_subjects_and_an_epoch_takes_each_slice_once(
     assert (len(slices.training), len(slices.validation), len(slices.held_out)) == (24, 24, 1)
     epoch = torch.cat([batches[step]["image"] for step in range(len(batches))])
     assert sorted(image.sum().item() for image in epoch) == sorted(
-        s.volume[s.index].sum().item() for s in slices.training
+        s.volume.read(s.index).sum().item() for s in slices.training
     )
 
 

@@ -11,15 +11,15 @@ from susan.io.selection import choose_scans, find_cases
 
 def run_batch(root, output, weights="w", settings="s", echo=None):
     """Returns the names that were worked on, and the rows of the table."""
-    batch, worked = Batch(output, "_seg.nii.gz", weights, settings), []
+    batch, worked, rows = Batch(output, "_seg.nii.gz", weights, settings), [], []
     for case in choose_scans(find_cases(root), echo=echo):
 
         def work(case=case):
             worked.append(case.name)
             return Product(read_scan(case).array.tobytes() + weights.encode(), [], [], "")
 
-        batch.process(case, work)
-    batch.finish()
+        rows.append(batch.process(case, work))
+    batch.finish(rows)
     return worked, {row["case"]: row for row in table(output / "results.csv")}
 
 
@@ -119,5 +119,5 @@ def test_a_damaged_record_stops_nothing(folders):
 
 def test_a_table_of_the_users_own_is_not_replaced(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
-    with pytest.raises(UsageError, match="would be lost"), Batch(tmp_path, "", "", "").opened():
-        pass
+    with pytest.raises(UsageError, match="would be lost"):
+        Batch(tmp_path, "", "", "").refuse_foreign()

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from susan.io.geometry import box_around
+
 MAJOR = 0.25  # of a label's largest piece: a second knee or the other tibial cartilage is above it
 NEIGHBOURS = np.ones((3, 3, 3), bool)
 
@@ -16,7 +18,8 @@ class Structure:
 
 
 def measure(mask: np.ndarray, spacing: np.ndarray, label: int) -> Structure:
-    _, sizes = pieces_of(mask == label)
+    region = mask == label
+    _, sizes = pieces_of(region[box_around(region)])
     if not sizes.any():
         return Structure(0.0, 0)
     return Structure(float(sizes.sum() * np.prod(spacing) / 1000), int((sizes >= MAJOR * sizes.max()).sum()))
@@ -31,19 +34,27 @@ def thickness_mm(slices: np.ndarray, pixel_mm: np.ndarray) -> float:
 
 def remove_specks(mask: np.ndarray) -> np.ndarray:
     """Keep major pieces, and minor ones that touch a major piece of another label, as islands of cartilage do."""
-    labels = [label for label, box in enumerate(ndimage.find_objects(mask), 1) if box]
-    major = np.zeros(mask.shape, bool)
-    for label in labels:
-        pieces, sizes = pieces_of(mask == label)
-        major |= (sizes >= MAJOR * sizes.max())[pieces]
-    minor = (mask > 0) & ~major
-    beside_major = ndimage.binary_dilation(major, mask=minor)
-    cleaned = np.where(major, mask, 0)
-    for label in labels:
-        pieces, _ = ndimage.label(minor & (mask == label), NEIGHBOURS)
-        touching = np.unique(pieces[beside_major])
-        cleaned[np.isin(pieces, touching[touching > 0])] = label
+    cleaned, minor = mask.copy("K"), []
+    for label, box in enumerate(ndimage.find_objects(mask), 1):
+        if box:
+            pieces, sizes = pieces_of(mask[box] == label)
+            if (is_minor := (sizes > 0) & (sizes < MAJOR * sizes.max())).any():
+                where = np.nonzero(pieces)
+                chosen = is_minor[own := pieces[where]]
+                voxels = np.stack([axis[chosen] + part.start for axis, part in zip(where, box, strict=True)])
+                cleaned[*voxels] = 0
+                minor.append((label, voxels, own[chosen]))
+    steps, last = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])[..., None], np.c_[list(mask.shape)] - 1
+    touches = [np.any([cleaned[*(voxels + step).clip(0, last)] for step in steps], 0) for _, voxels, _ in minor]
+    for (label, voxels, own), touching in zip(minor, touches, strict=True):
+        cleaned[*voxels[:, np.isin(own, own[touching])]] = label
     return cleaned
+
+
+def likeliest(probabilities: np.ndarray) -> np.ndarray:
+    """The argmax over the first axis, in a third of its time."""
+    ranks = np.arange(len(probabilities), 0, -1, dtype=np.uint8).reshape(-1, *[1] * (probabilities.ndim - 1))
+    return (len(probabilities) - ((probabilities == probabilities.max(0)) * ranks).max(0)) % len(probabilities)
 
 
 def pieces_of(region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ from nibabel.affines import apply_affine
 from scipy.spatial import KDTree
 
 from susan.analysis.anatomy import MAJOR, pieces_of
+from susan.io.geometry import box_around
 from susan.io.volume import Volume
 from susan.shape.fit import Fit, fit_shape
 from susan.shape.model import ShapeModel
@@ -32,15 +33,19 @@ def bone_surfaces(mask: Volume) -> list[np.ndarray]:
     """Points on the pieces of bone that touch their cartilage most, of one knee."""
     chosen, middle = np.zeros_like(mask.array), None
     for label in BONES:
-        pieces, sizes = pieces_of(mask.array == label)
-        cartilage = mask.array == label + 1
+        box = box_around(mask.array == label, 1)
+        pieces, sizes = pieces_of(mask.array[box] == label)
+        cartilage = mask.array[box] == label + 1
         touching = np.concatenate([pieces[np.roll(cartilage, step, axis)] for axis in (1, 2) for step in (-1, 1)])
         contact = np.bincount(touching, minlength=len(sizes)) * (sizes > 0)
         for piece in np.argsort(-contact)[: np.count_nonzero(contact > MAJOR * contact.max())]:
-            sideways = apply_affine(mask.grid.affine, np.argwhere(pieces == piece).mean(0))[0]
+            region = pieces == piece
+            counts = region.sum((1, 2)), (shadow := region.sum(0)).sum(1), shadow.sum(0)
+            centre = [part.start + np.average(range(len(n)), weights=n) for part, n in zip(box, counts, strict=True)]
+            sideways = apply_affine(mask.grid.affine, centre)[0]
             middle = sideways if middle is None else middle
             if abs(sideways - middle) < KNEE_WIDTH_MM:
-                chosen[pieces == piece] = label
+                chosen[box][region] = label
     return [surface_points(Volume(chosen, mask.grid), *pair) for pair in zip(BONES, POINTS, strict=True)]
 
 

@@ -37,11 +37,10 @@ def anatomy_doubts(
 ) -> list[str]:
     doubts = []
     for label, name in enumerate(names, 1):
-        found = measure(mask, spacing, label)
-        if not found.pieces:
+        if not (mask == label).any():
             doubts.append(f"no {name} found")
         elif expected:
-            usual = expected[label - 1]
+            found, usual = measure(mask, spacing, label), expected[label - 1]
             if not usual["least_ml"] / VOLUME_MARGIN <= found.volume_ml <= usual["most_ml"] * VOLUME_MARGIN:
                 span = f"{usual['least_ml']:.3g} to {usual['most_ml']:.3g} ml"
                 doubts.append(f"{name} is {found.volume_ml:.3g} ml, against {span} in the labelled scans")
@@ -52,11 +51,11 @@ def anatomy_doubts(
 
 def certainties(probabilities: np.ndarray) -> list[float]:
     """The Dice that the network expects of each label, given its probabilities (class first). 1 for a missing label."""
-    highest, found = probabilities.max(0), []
-    for probability in probabilities[1:]:
-        chosen = probability == highest
-        found.append(float(2 * probability[chosen].sum() / (chosen.sum() + probability.sum())) if chosen.any() else 1.0)
-    return found
+    sums = np.zeros((len(probabilities) - 1, 3))
+    for part in probabilities.swapaxes(0, 1):
+        for total, one, chosen in zip(sums, part[1:], part[1:] == part.max(0), strict=True):
+            total += one[chosen].sum(), np.count_nonzero(chosen), one.sum()
+    return [2 * hits / (chosen + expected) if chosen else 1.0 for hits, chosen, expected in sums.tolist()]
 
 
 def certainty_doubts(found: Sequence[float], names: Sequence[str], least: Sequence[float] | None = None) -> list[str]:

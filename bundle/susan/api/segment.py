@@ -23,6 +23,7 @@ def segment(
     formats: str | Sequence[str] | None = None,
     patella: bool = False,
     anonymise: bool = False,
+    part: str | None = None,
     contrast: str = "target",
     device: str | None = None,
 ) -> Outcome:
@@ -37,6 +38,7 @@ def segment(
         formats: Beside NIfTI, any of slicer, dicom-seg and mesh, separated by commas.
         patella: Also write the patella (5) and its cartilage (6).
         anonymise: Give the cases neutral names. Their key is written beside OUTPUT, as OUTPUT-key.csv.
+        part: K/N: work on the Kth of N parts of the cases, as one task of a job array.
         contrast: Which of the run's contrasts the scans have, target or source.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
@@ -47,7 +49,7 @@ def segment(
 
     formats = ",".join(formats) if isinstance(formats, list | tuple) else formats
     options = {"series": series, "echo": echo, "contrast": contrast, "device": device, "formats": formats}
-    switches = {"patella": patella or None, "anonymise": anonymise or None}
+    switches = {"patella": patella or None, "anonymise": anonymise or None, "part": part}
 
     def batch(scans: Path | str, folder: Path | str | None) -> Outcome:
         files = [model_config(model, "inference.json")]

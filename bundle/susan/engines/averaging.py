@@ -7,6 +7,9 @@ from torch import nn
 @torch.no_grad()
 def follow(averaged: nn.Module, network: nn.Module, decay: float, step: int) -> None:
     decay = min(decay, step / (step + 10))  # short at first, to forget the initial weights
-    for mean, value in zip(averaged.state_dict().values(), network.state_dict().values(), strict=True):
-        if mean.is_floating_point():
-            mean.lerp_(value, 1 - decay)
+    means, values = (_floats(one) for one in (averaged, network))
+    torch._foreach_lerp_(means, values, 1 - decay)
+
+
+def _floats(network: nn.Module) -> list[torch.Tensor]:
+    return [one for one in (*network.parameters(), *network.buffers()) if one.is_floating_point()]

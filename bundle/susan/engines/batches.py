@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,27 +40,28 @@ class SliceBatches(torch.utils.data.Dataset):
         self.empty = [one for one in source if not one.is_labelled]
         self.target = target
         self.epoch_slices = len(self.labelled) + math.ceil(empty_share * len(self.empty))
+        self._pool, self._order = self.labelled + self.empty, lru_cache(1)(self._shuffled)
 
     def __len__(self) -> int:
         return math.ceil(self.epoch_slices / self.batch_size)
 
     def __getitem__(self, step: int) -> dict[str, torch.Tensor]:
         epoch, batch = divmod(step, len(self))
-        shuffle = np.random.default_rng([self.seed, 0, epoch])
-        empty = len(self.labelled) + shuffle.permutation(len(self.empty))[: self.epoch_slices - len(self.labelled)]
-        order = shuffle.permutation(np.concatenate([np.arange(len(self.labelled)), empty]))
-        picks = order.take(np.arange(self.batch_size) + batch * self.batch_size, mode="wrap")
-        pool = self.labelled + self.empty
-
+        picks = self._order(epoch).take(np.arange(self.batch_size) + batch * self.batch_size, mode="wrap")
         random = np.random.default_rng([self.seed, 1, step])
         self.transform.set_random_state(int(random.integers(2**31)))
-        source = [self.transform(pool[pick].sample(self.slices)) for pick in picks]
+        source = [self.transform(self._pool[pick].sample(self.slices)) for pick in picks]
         image, label = (torch.stack([sample[key] for sample in source]) for key in ("image", "label"))
         target = image[:0]
         if self.target:
             picks = random.integers(len(self.target), size=self.batch_size)
             target = torch.stack([self.transform(self.target[pick].sample(self.slices))["image"] for pick in picks])
         return {"image": image, "label": one_hot(label), "target": target}
+
+    def _shuffled(self, epoch: int) -> np.ndarray:
+        shuffle = np.random.default_rng([self.seed, 0, epoch])
+        empty = len(self.labelled) + shuffle.permutation(len(self.empty))[: self.epoch_slices - len(self.labelled)]
+        return shuffle.permutation(np.concatenate([np.arange(len(self.labelled)), empty]))
 
 
 class WithLabelled(torch.utils.data.Dataset):

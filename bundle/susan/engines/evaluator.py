@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,21 +17,17 @@ from monai.inferers import Inferer
 from tqdm import tqdm
 
 from susan import __version__
-from susan.engines import running
-from susan.engines.formats import Formats
-from susan.engines.measuring import Measures
+from susan.engines import ranks, running
 from susan.engines.model import Model
-from susan.errors import UsageError
-from susan.io.anonymous import Key
+from susan.engines.outputs import Outputs
+from susan.engines.overlap import Room, in_order
 from susan.io.batch import TRAINED_ON, Batch, Product, Row
-from susan.io.case import Case
 from susan.io.copies import MASK_SUFFIX
 from susan.io.nifti import encode_nifti
 from susan.io.outcome import Outcome
-from susan.io.provenance import batch_masks
-from susan.io.read import scan_hash
+from susan.io.parts import Part
+from susan.io.read import chosen_volume, scan_hash
 from susan.io.volume import Volume
-from susan.reports.batch import write_batch_report
 from susan.reports.pictures import comparison, overlay
 from susan.transforms.load_scan import current_grid
 
@@ -45,6 +42,7 @@ class CaseEvaluator(Evaluator):
     """Writes a mask or a translation for each item of `dataset`, whose "image" is a case, then a table and a report.
 
     MONAI's own evaluator stops at the first bad case, or silently drops the rest; this one gives it a row.
+    It works on up to `workers` cases at once.
     """
 
     def __init__(
@@ -58,43 +56,44 @@ class CaseEvaluator(Evaluator):
         labels: Sequence[str],
         model_doubts: Sequence[str] = (),
         kind: str = "mask",
+        workers: int | None = None,
     ) -> None:
+        device = torch.empty(0, device=device).device  # with its number, as other threads have another current GPU
         super().__init__(device, range(len(dataset)), decollate=False)
         self.dataset, self.model, self.inferer, self.postprocessing = dataset, model, inferer, postprocessing
         self.output_dir, self.labels, self.model_doubts, self.kind = output_dir, labels, model_doubts, kind
         self.settings = running.settings()
-        config = running.running_workflow().parser[""]  # these are not arguments, so that they work with any run
-        self.formats, self.anonymise = config.get("formats"), config.get("anonymise")
+        config = running.running_workflow().parser[""]
+        self.formats, self.anonymise = config.get("formats"), bool(config.get("anonymise"))
+        self.part = Part.parse(config.get("part")).divided(ranks.rank(), ranks.count())
+        self.workers, self._room = workers, Room()
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
 
     def run(self, global_epoch: int = 1) -> Outcome:  # type: ignore[override]
-        folder = Path(self.output_dir)
         self.model.load()  # weights that cannot be loaded fail once, here
         shaping = {key: value for key, value in self.settings.items() if key not in running.JOB_IDS}
         digest = hashlib.sha256(json.dumps([__version__, shaping], sort_keys=True).encode()).hexdigest()
-        if self.formats and self.kind != "mask":
-            raise UsageError("--formats is for masks")
-        self._cases = [item["image"] for item in self.dataset.data]
-        self._formats, self._key = Formats(self.formats, self.labels, self._cases), Key(folder)
-        if self.anonymise and "dicom-seg" in self._formats.formats:
-            raise UsageError("a DICOM SEG keeps the patient's name, so --anonymise cannot go with it")
         labels = self.labels if self.kind == "mask" else []
-        self._batch = Batch(folder, KINDS[self.kind][0], self.model.digest[:16], digest, labels, bool(self.anonymise))
-        with self._batch.opened():
-            if self.anonymise:
-                self._cases = self._key.renamed(self._cases)
-            else:
-                self._key.refuse_names()
-            measures = Measures(folder) if labels else None
-            with tqdm(total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
-                if len(self.dataset):
+        batch = Batch(
+            Path(self.output_dir), KINDS[self.kind][0], self.model.digest[:16], digest, labels, self.anonymise
+        )
+        outputs = Outputs(batch, [item["image"] for item in self.dataset.data], self.formats, self.part)
+
+        def write(index: int) -> Row:
+            return outputs.write(index, partial(self._predict_in_room, self.dataset.data[index]))
+
+        with outputs.opened():
+            own, self._rows = outputs.own(), list[Row]()
+            with (
+                tqdm(total=len(own), unit="scan", leave=False, disable=None) as self._bar,
+                closing(in_order(write, own, self.workers)) as self.data_loader,
+            ):
+                if own:
+                    self.state.epoch_length = len(own)
                     super().run(global_epoch)
-            if self.anonymise:
-                self._key.save()
-            if measures:
-                measures.write([mask for mask, _ in batch_masks(folder)])
-            report = write_batch_report(folder, self._batch.finish(), labels, self.model.digest, self.settings)
-        return self._batch.outcome(report)
+            outcome = outputs.finish(self._rows, self.model.digest, self.settings)
+        ranks.wait()  # torchrun would end the others, if this one had a failed case
+        return outcome
 
     def process(self, item: dict[str, Any]) -> dict[str, Any]:
         data = self.dataset.transform(item)
@@ -114,13 +113,12 @@ class CaseEvaluator(Evaluator):
             scan.notes.append(TRAINED_ON[side])
         return Product(encode_nifti(result, KINDS[self.kind][1]), scan.notes, doubts, picture)
 
-    def _finish(self, case: Case, row: Row) -> Row:
-        row = self._formats.write(Path(self.output_dir), case, row)
-        return self._key.withheld(row) if self.anonymise else row
+    def _predict_in_room(self, item: dict[str, Any]) -> Product:
+        with self._room.taken_by(chosen_volume(item["image"])[0].grid):
+            return self.predict(item)
 
-    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
-        item, case = self.dataset.data[batchdata], self._cases[batchdata]
-        row = self._batch.process(case, partial(self.predict, item), partial(self._finish, case))
+    def _iteration(self, engine: Any, row: Any) -> dict[str, Any]:
+        self._rows.append(row)
         if row.status in ("failed", "check"):
             self._bar.clear()
             logger.warning("%s: %s: %s", row.status, row.case, row.notes)

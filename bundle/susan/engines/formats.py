@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from susan.errors import ScanError, UsageError
+from susan.io.atomic import stop_if_disk_is_full
 from susan.io.batch import Row
 from susan.io.case import Case
 from susan.io.copies import MASK_SUFFIX, SLICER_SUFFIX, update_copies
@@ -45,6 +46,7 @@ class Formats:
             kept = update_copies(folder, case.name, self.formats, partial(self._encode, folder, case))
             doubts = [f"{name} was edited or is not from this command, and is kept as it is" for name in kept]
         except Exception as error:  # as in the batch, one case never stops the rest
+            stop_if_disk_is_full(error)
             cause = error if isinstance(error, ScanError | OSError) else type(error).__name__
             doubts = [f"the other formats were not written: {cause}"]
         notes = "; ".join(filter(None, [*doubts, row.notes]))

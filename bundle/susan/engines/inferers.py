@@ -1,5 +1,6 @@
 """Apply a 2D network to a volume in slice order."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -7,9 +8,11 @@ from monai.data import MetaTensor
 from monai.inferers import Inferer
 
 from susan.engines.slices import neighbour_step, neighbours
-from susan.errors import UsageError
+from susan.errors import ScanError, UsageError
+from susan.networks.folding import folded
 
-BATCH_PIXELS = 2**19  # what goes through the network at once; it bounds memory
+CPU_PIXELS, CUDA_PIXELS = 2**17, 2**22  # what goes through the network at once; it bounds memory
+SLAB_PIXELS = 2**19
 
 
 class SliceSegmenter(Inferer):
@@ -24,24 +27,46 @@ class SliceSegmenter(Inferer):
         self.slices, self.context_mm, self.mirror = slices, context_mm, mirror
 
     def predict(self, images: torch.Tensor, network: Any) -> torch.Tensor:
-        return network(images).softmax(1)
+        return network(images).contiguous().softmax(1)
 
     @torch.no_grad()
     def __call__(self, inputs: MetaTensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:  # type: ignore[override]
-        return torch.stack([self._volume(image, network) for image in inputs])
+        """The result is on the CPU, and lies in memory slice by slice."""
+        network = folded(network)
+        results = [self._volume(image, network) for image in inputs]
+        return (torch.stack(results) if len(results) > 1 else results[0][None]).transpose(1, 2)
 
     def _volume(self, image: MetaTensor, network: Any) -> torch.Tensor:
         volume, step = image.as_subclass(torch.Tensor)[0], neighbour_step(image, self.context_mm)
-        results = []
-        for group in torch.arange(len(volume)).split(max(1, BATCH_PIXELS // volume[0].numel())):
-            stacks = torch.stack([neighbours(volume, index, self.slices, step) for index in group])
-            result = self.predict(stacks, network)
-            if self.mirror and image.affine.reshape(4, 4)[:3, 0].abs().argmax() == 0:  # sagittal
-                result = (result + self.predict(stacks.flip(1), network)) / 2
-            elif self.mirror:
-                result = (result + self.predict(stacks.flip(3), network).flip(3)) / 2
-            results.append(result)
-        return torch.cat(results).transpose(0, 1)
+        is_sagittal = bool(image.affine.reshape(4, 4)[:3, 0].abs().argmax() == 0)
+        size = max(1, (CUDA_PIXELS if volume.is_cuda else CPU_PIXELS) // volume[0].numel())
+        results, first = torch.empty(0), 0
+        while first < len(volume):
+            group = range(first, min(first + size, len(volume)))
+            try:
+                stacks = torch.stack([neighbours(volume, index, self.slices, step) for index in group])
+                result = self._both_ways(stacks, network, is_sagittal)
+            except torch.OutOfMemoryError:
+                if size == 1:
+                    raise ScanError("one slice of it does not fit into the GPU's memory; use --device cpu") from None
+                size //= 2
+                continue
+            results = results if first else torch.empty(len(volume), *result.shape[1:])
+            results[first : group.stop], first = result, group.stop
+        return results
+
+    def _both_ways(self, stacks: torch.Tensor, network: Any, is_sagittal: bool) -> torch.Tensor:
+        def predicted(images: torch.Tensor) -> torch.Tensor:
+            images = images.contiguous(memory_format=torch.channels_last)
+            with torch.autocast("cuda", torch.float16) if images.is_cuda else nullcontext():
+                result = self.predict(images, network)
+            # Half precision can overflow.
+            return result.float() if not images.is_cuda or result.isfinite().all() else self.predict(images, network)
+
+        if not self.mirror:
+            return predicted(stacks)
+        other = predicted(stacks.flip(1)) if is_sagittal else predicted(stacks.flip(3)).flip(3)
+        return predicted(stacks).add_(other).div_(2)
 
 
 class SliceTranslator(SliceSegmenter):
@@ -64,7 +89,7 @@ class SlabSynthesiser(Inferer):
         step = max(1, network.outputs - 1)
         middles = torch.arange(0, len(volume), step) + network.outputs // 2
         results = []
-        for group in middles.split(max(1, BATCH_PIXELS // volume[0].numel())):
+        for group in middles.split(max(1, SLAB_PIXELS // volume[0].numel())):
             stacks = torch.stack([neighbours(volume, index, network.slices) for index in group])
             results.append(network.whole(stacks.contiguous(memory_format=torch.channels_last)))
         slabs = torch.cat(results)

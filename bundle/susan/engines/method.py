@@ -55,11 +55,13 @@ class SelfTraining:
 
 @dataclass
 class Pass:
-    """The loss terms of one batch, and the translations that the discriminators are to judge."""
+    """The loss terms of one batch, its translations, and what the discriminators make of those."""
 
     terms: dict[str, Tensor] = field(default_factory=dict)
     F_x: Tensor | None = None
     B_y: Tensor | None = None
+    D_Y_F_x: Tensor | None = None
+    D_X_B_y: Tensor | None = None
 
 
 class Susan(nn.Module):
@@ -129,8 +131,8 @@ class Susan(nn.Module):
             B_F_x, result.B_y = translated.split(sizes[:2])
             result.terms["seg"] = self.loss(M_f, masks["seg"]) + result.terms["seg"]  # (8)
             result.terms["cycle"] = l1_loss(B_F_x, x_t) + l1_loss(t.F.dual(result.B_y)[0], y_t)  # (2)
-            fool = t.gan_loss.generator
-            result.terms["gan"] = fool(t.D_Y(result.F_x)) + fool(t.D_X(result.B_y))  # (3), (4)
+            result.D_Y_F_x, result.D_X_B_y = judged = t.D_Y(result.F_x), t.D_X(result.B_y)
+            result.terms["gan"] = t.gan_loss.generator(judged[0]) + t.gan_loss.generator(judged[1])  # (3), (4)
         return result
 
     def generator_loss(self, result: Pass) -> Tensor:
@@ -138,12 +140,12 @@ class Susan(nn.Module):
         return torch.stack([self.weights[name] * term for name, term in result.terms.items()]).sum()
 
     def discriminator_loss(self, x: Tensor, y: Tensor, result: Pass) -> Tensor | None:
-        """What D_X and D_Y minimise, to maximise equations 3 and 4."""
-        if not (t := self.translation) or result.F_x is None or result.B_y is None:
+        """What D_X and D_Y minimise, to maximise equations 3 and 4. Only they may follow its gradient."""
+        if not (t := self.translation) or result.D_Y_F_x is None or result.D_X_B_y is None:
             return None
         judge = t.gan_loss.discriminator
-        forward = judge(t.D_Y(y[: t.batch]), t.D_Y(result.F_x.detach()))  # (3)
-        backward = judge(t.D_X(x[: t.batch]), t.D_X(result.B_y.detach()))  # (4)
+        forward = judge(t.D_Y(y[: t.batch]), result.D_Y_F_x)  # (3)
+        backward = judge(t.D_X(x[: t.batch]), result.D_X_B_y)  # (4)
         return forward + backward
 
     def update_average(self, step: int) -> None:

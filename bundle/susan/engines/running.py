@@ -11,6 +11,7 @@ from typing import Any
 
 from monai.bundle import ConfigWorkflow
 
+from susan.engines import ranks
 from susan.errors import SusanError, UsageError, unwrapped
 from susan.io.outcome import Outcome
 
@@ -27,7 +28,8 @@ FOLDER_IDS = (
 )
 LABEL_IDS = ("fine_tuning", "validate")  # for MONAI Label
 # Where data is, what runs it and how it is written: not settings.
-LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo", "jobs", "formats", "anonymise", *LABEL_IDS)
+SWITCH_IDS = ("formats", "anonymise", "part", "loaders")  # in no config, so that they work with any run
+LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo", "jobs", *SWITCH_IDS, *LABEL_IDS)
 JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
 ENTRY_IDS = (*JOB_IDS, *LABEL_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
 OPTIONAL_IDS = (
@@ -40,8 +42,7 @@ OPTIONAL_IDS = (
     "empty_share",
     "least_certainty",
     "kind",
-    "formats",
-    "anonymise",
+    *SWITCH_IDS,
 )  # an overlay or override can idle them
 logger = logging.getLogger(__name__)
 
@@ -89,6 +90,7 @@ def launch() -> Outcome:
 
 
 def execute() -> Outcome:
+    ranks.join()
     parser = running_workflow().parser
     if faults := list(_faults(parser[""])):
         raise UsageError("; ".join(faults))

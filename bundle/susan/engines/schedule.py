@@ -43,8 +43,8 @@ class Schedule:
         """Seconds, with those before a resume."""
         return time.monotonic() - self._zero
 
-    def start(self, epoch_steps: int | None, earlier_seconds: float) -> None:
-        """`epoch_steps` is the limit that a number of epochs sets."""
+    def start(self, epoch_steps: int, earlier_seconds: float) -> None:
+        """`epoch_steps` is the limit that a number of epochs sets, or 0."""
         self.steps = min(self.steps, epoch_steps or math.inf)
         if self.steps == self.seconds == math.inf:
             self.steps = self.default_steps
@@ -54,8 +54,8 @@ class Schedule:
         """From 0 to 1, after `step` steps."""
         return min(1.0, max(step / self.steps, self.elapsed / self.seconds))
 
-    def rate(self, step: int) -> float:
+    def rate(self, step: int, progress: float) -> float:
         """The factor on every learning rate."""
         if not self.decay:
             return 1.0
-        return min(1.0, (step + 1) / WARM_UP_STEPS) * min(1.0, (1 - self.progress(step)) / self.decay + LEAST_RATE)
+        return min(1.0, (step + 1) / WARM_UP_STEPS) * min(1.0, (1 - progress) / self.decay + LEAST_RATE)

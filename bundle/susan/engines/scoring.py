@@ -79,6 +79,8 @@ class EvaluationJob:
     def run(self) -> Outcome:
         if self.evaluator.anonymise:
             raise UsageError("--anonymise is for inference; the scores would name the cases")
+        if self.evaluator.part.count > 1:
+            raise UsageError("an evaluation takes one process: split the inference, and score it with `susan evaluate`")
         rows, pairing = self.evaluator.run().rows, Pairing()
         folder = Path(self.evaluator.output_dir)
         for row, (image, reference) in zip(rows, self.pairs, strict=True):

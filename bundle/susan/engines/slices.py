@@ -1,4 +1,4 @@
-"""The preprocessed slices of one contrast, split by subject."""
+"""The preprocessed slices of one contrast, split by subject and kept on disk."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,11 +11,16 @@ from tqdm import tqdm
 
 from susan.engines.cohort import Member
 from susan.errors import UsageError
+from susan.io.scratch import Kept, Scratch
 
 
 def neighbours(volume: torch.Tensor, index: int, count: int, step: int = 1) -> torch.Tensor:
     """The `count` slices around `index` of (slice, row, column). The outermost ones stand in for those beyond."""
-    return volume[(index + step * (torch.arange(count) - count // 2)).clamp(0, len(volume) - 1)]
+    return volume[_around(index, count, step, len(volume))]
+
+
+def _around(index: int, count: int, step: int, length: int) -> list[int]:
+    return [min(max(int(index) + step * (n - count // 2), 0), length - 1) for n in range(count)]
 
 
 def neighbour_step(image: MetaTensor, context_mm: float | None) -> int:
@@ -24,20 +29,18 @@ def neighbour_step(image: MetaTensor, context_mm: float | None) -> int:
     return max(1, round(context_mm / float(image.affine.reshape(4, 4)[:3, 0].norm()) + 1e-3)) if context_mm else 1
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Slice:
-    volume: torch.Tensor
+    volume: Kept
+    labels: Kept | None  # by slice, each class's share of a pixel from 0 to 255
     index: int
-    label: torch.Tensor | None  # each class's share of a pixel, 0 to 255
-    step: int = 1
-
-    @property
-    def is_labelled(self) -> bool:
-        return self.label is not None and bool(self.label[1:].any())
+    step: int
+    is_labelled: bool
 
     def sample(self, count: int) -> dict[str, torch.Tensor]:
-        image = {"image": neighbours(self.volume, self.index, count, self.step)}
-        return image if self.label is None else image | {"label": self.label / 255}
+        indices = np.array(_around(self.index, count, self.step, len(self.volume)))
+        image = {"image": torch.from_numpy(self.volume.read(indices))}
+        return image if self.labels is None else image | {"label": torch.from_numpy(self.labels.read(self.index)) / 255}
 
 
 class Slices:
@@ -60,14 +63,17 @@ class Slices:
         self.held_out = set(np.random.default_rng(seed).permutation(subjects)[:count].tolist())
         self.training: list[Slice] = []
         self.validation: list[Slice] = []
-        intensities = []
+        intensities, scratch = [], Scratch()
         for member in tqdm(members, "Preparing", unit="scan", leave=False, disable=None):
             data = transform({"image": member.image} | ({"label": member.label} if member.label else {}))
-            volume = data["image"].as_tensor()[0]
-            labels = data["label"].as_tensor().unbind(1) if "label" in data else [None] * len(volume)
+            volume, labels = scratch.keep(data["image"].as_tensor()[0].numpy()), None
+            filled = [False] * len(volume)
+            if "label" in data:
+                shares = data["label"].as_tensor().numpy().swapaxes(0, 1)
+                labels, filled = scratch.keep(shares), shares[:, 1:].any((1, 2, 3)).tolist()
             part = self.validation if member.subject in self.held_out else self.training
             step = neighbour_step(data["image"], context_mm)
-            part += [Slice(volume, index, label, step) for index, label in enumerate(labels)]
+            part += [Slice(volume, labels, index, step, has_label) for index, has_label in enumerate(filled)]
             intensities.append(data["intensity"])
         self.validation = self.validation or self.training
         self.intensity = np.median(intensities, 0).tolist() if members else None

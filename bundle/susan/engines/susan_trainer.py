@@ -1,4 +1,4 @@
-"""SUSAN's step: generators and discriminators in turn."""
+"""SUSAN's step: generators and discriminators learn from one forward pass."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,11 +25,11 @@ class SusanTrainer(ResumableTrainer):
             if isinstance(augmentation, Randomizable):
                 augmentation.set_random_state(seeds.pop())
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            torch.manual_seed(seeds.pop())
+            (torch.manual_seed if device.type == "cuda" else torch.default_generator.manual_seed)(seeds.pop())
             yield
 
     def unpack(self, batch: dict[str, torch.Tensor]) -> Batch:
-        moved = {key: value.to(self.state.device) for key, value in batch.items()}
+        moved = {key: value.to(self.state.device, non_blocking=True) for key, value in batch.items()}
         labelled = (moved["labelled"], moved["labelled_label"]) if "labelled" in moved else None
         return Batch(moved["image"], moved["label"], moved["target"], moved.get("target_label"), labelled)
 
@@ -38,16 +38,9 @@ class SusanTrainer(ResumableTrainer):
 
     def learn(self, step: int, batch: dict[str, torch.Tensor]) -> dict[str, float]:
         method, (x, M_x, y, M_y, labelled) = self.method, self.unpack(batch)
-        method.discriminators.requires_grad_(False)
-        with self.seeded(step), self.autocast():
-            result = method.generator_pass(x, M_x, y, self.schedule.progress(step), step, M_y, labelled)
-        terms = self._finite(result.terms)
-        self._descend(method.generator_loss(result), "B", "F")
-
-        method.discriminators.requires_grad_(True)
-        with self.autocast():
-            loss = method.discriminator_loss(x, y, result)
-        if loss is not None:
-            terms |= self._finite({"discriminator": loss})
-            self._descend(loss, "D")
+        with self.seeded(self.batch_number(step)), self.autocast():
+            result = method.generator_pass(x, M_x, y, self.progress, step, M_y, labelled)
+            judging = method.discriminator_loss(x, y, result)
+        terms = self._finite(result.terms | ({} if judging is None else {"discriminator": judging}))
+        self._descend({("D",): judging, ("B", "F"): method.generator_loss(result)})
         return terms

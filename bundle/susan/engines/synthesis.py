@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from susan.engines import ranks
 from susan.engines.pairs import Pairs
 from susan.engines.run_folder import UNFINISHED, RunFolder
 from susan.engines.running import running_workflow
@@ -55,6 +56,8 @@ class SynthesisJob:
         self.aligned = self.folder.path / STATE_FOLDER / "aligned"
 
     def run(self) -> Outcome:
+        if ranks.count() > 1:
+            raise UsageError("synthesis trains in one process; start it without torchrun")
         with self.folder.opened(self._align):
             self.trainer.schedule.restart_clock()
             try:

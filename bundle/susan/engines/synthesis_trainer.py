@@ -56,7 +56,7 @@ class SynthesisTrainer(ResumableTrainer):
             found = self.method.network(image).float()
         loss = self.method.error(found, target, focus)
         terms = self._finite({"error": loss})
-        self._descend(loss, "network")
+        self._descend({("network",): loss})
         return terms
 
     def save_model(self) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -12,6 +12,8 @@ import torch
 from ignite.engine import Events
 from monai.engines import Trainer
 
+from susan.engines import ranks, running
+from susan.engines.loading import loaded
 from susan.engines.run_folder import RunFolder
 from susan.engines.schedule import Schedule
 from susan.errors import SusanError, UsageError
@@ -31,7 +33,8 @@ class History:
 class ResumableTrainer(Trainer):
     """Trains `method` until `schedule` ends, from the checkpoint in `run_folder` where there is one.
 
-    Ignite sees one endless epoch, because its own resume starts the data again at the first batch.
+    Ignite sees one endless epoch, because its own resume starts the data again at the first batch. Under torchrun,
+    the ranks average their gradients and normalisation statistics at every step, and only the first has handlers.
 
     Args:
         dataset: Item n is batch n. It has a `seed`, and the length of an epoch.
@@ -63,19 +66,32 @@ class ResumableTrainer(Trainer):
         self.history = History()
         self.progress = 0.0
         self._rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in optimizers.values()]
-        self._register_handlers(train_handlers)
+        self._register_handlers(() if ranks.rank() else train_handlers)
+        config = running.running_workflow().parser[""]
+        self._loaders = config.get("loaders")
+        if self.state.device.type == "cuda":
+            torch.backends.cudnn.benchmark = True
         self.add_event_handler(Events.ITERATION_COMPLETED, self._stop_if_finished)
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
 
     def run(self) -> None:  # type: ignore[override]
         """The run folder must be open."""
-        seconds = self._resume(self.run_folder.load_checkpoint())
-        self.schedule.start(
-            self.epochs * len(self.dataset) if self.epochs and not self.history.finished else None, seconds
-        )
+        seconds = self._resume(ranks.of_first(None if ranks.rank() else self.run_folder.load_checkpoint()))
+        if ranks.count() > 1:
+            self.method.load_state_dict(
+                ranks.of_first({key: one.cpu() for key, one in self.method.state_dict().items()})
+            )
+        epoch_steps = -(-len(self.dataset) // ranks.count()) if self.epochs and not self.history.finished else 0
+        self.schedule.start((self.epochs or 0) * epoch_steps, seconds)
+        self.progress = ranks.of_first(self.schedule.progress(self.state.iteration))
         if not self.history.finished:
-            self.data_loader = (self.dataset[step] for step in count(self.state.iteration))
-            super().run()
+            numbers = map(self.batch_number, count(self.state.iteration))
+            with loaded(self.dataset, numbers, self.state.device, self._loaders) as self.data_loader:
+                super().run()
+
+    def batch_number(self, step: int) -> int:
+        """The ranks take the batches in turn."""
+        return step * ranks.count() + ranks.rank()
 
     def checkpoint(self) -> dict[str, Any]:
         return {
@@ -105,14 +121,21 @@ class ResumableTrainer(Trainer):
 
     def _iteration(self, engine: Any, batchdata: dict[str, torch.Tensor]) -> dict[str, float]:
         step = self.state.iteration - 1
-        factor = self.schedule.rate(step)
+        factor = self.schedule.rate(step, self.progress)
         for optimizer, rates in zip(self.optimizers.values(), self._rates, strict=True):
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * factor
         self.method.train()
-        terms = self.learn(step, batchdata)
+        try:
+            terms = self.learn(step, batchdata)
+        except torch.OutOfMemoryError:
+            raise SusanError(
+                "a batch does not fit into the GPU's memory; start a run with a lower batch_size"
+            ) from None
+        if ranks.count() > 1:
+            ranks.average([one for one in self.method.buffers() if one.is_floating_point()])
         self.method.update_average(step)
-        self.progress = self.schedule.progress(step + 1)
+        self.progress = ranks.of_first(self.schedule.progress(step + 1))  # their clocks differ
         self.history.finished = self.progress >= 1
         if step % HISTORY_STEPS == 0:
             self.history.losses.append({"step": step + 1, **terms})
@@ -122,13 +145,21 @@ class ResumableTrainer(Trainer):
         if self.history.finished:
             self.terminate()
 
-    def _descend(self, loss: torch.Tensor, *names: str) -> None:
-        optimizers = [self.optimizers[name] for name in names if name in self.optimizers]
-        for optimizer in optimizers:
-            optimizer.zero_grad()
-        loss.backward()
-        for optimizer in optimizers:
+    def _descend(self, losses: Mapping[tuple[str, ...], torch.Tensor | None]) -> None:
+        """Each loss moves the optimisers that it is listed by, and no others. The losses may share a graph."""
+        gradients = []
+        for position, (names, loss) in enumerate(losses.items(), 1):
+            if loss is not None:
+                groups = [
+                    group for name in names if name in self.optimizers for group in self.optimizers[name].param_groups
+                ]
+                parameters = [one for group in groups for one in group["params"]]
+                loss.backward(inputs=parameters, retain_graph=position < len(losses))
+                gradients += [one.grad for one in parameters if one.grad is not None]
+        ranks.average(gradients)
+        for optimizer in self.optimizers.values():
             optimizer.step()
+            optimizer.zero_grad()
 
     def _finite(self, terms: dict[str, torch.Tensor]) -> dict[str, float]:
         values = {name: term.item() for name, term in terms.items()}
@@ -146,9 +177,10 @@ class ResumableTrainer(Trainer):
         for name, optimizer in self.optimizers.items():
             optimizer.load_state_dict(checkpoint["optimizers"][name])
         self.state.iteration, self.history = checkpoint["step"], History(**checkpoint["history"])
-        logger.info(
-            "%s step %d.", "Training ended at" if self.history.finished else "Resuming after", checkpoint["step"]
-        )
+        if not ranks.rank():
+            logger.info(
+                "%s step %d.", "Training ended at" if self.history.finished else "Resuming after", checkpoint["step"]
+            )
         return checkpoint["seconds"]
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from susan.analysis.verdict import collapse_doubts
+from susan.engines import ranks
 from susan.engines.cohort import SIMULATED, Member
 from susan.engines.evaluator import CaseEvaluator
 from susan.engines.model import written_labels
@@ -21,6 +22,9 @@ class TrainingJob:
         self.trainer, self.folder, self.cohort = trainer, trainer.run_folder, trainer.run_folder.cohort
 
     def run(self) -> Outcome:
+        if ranks.rank():
+            self.trainer.run()
+            return Outcome(f"Rank {ranks.rank()} has finished.")
         with self.folder.opened():
             try:
                 self.trainer.run()

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from monai.bundle import ConfigWorkflow
 
-from susan.engines import running
+from susan.engines import ranks, running
 from susan.engines.installation import BUNDLE_ROOT
 from susan.errors import UsageError, unwrapped
 from susan.io.labels import label_names
@@ -23,11 +23,12 @@ class Workflow(ConfigWorkflow):
         overrides = {key: value for key, value in overrides.items() if value is not None}
         for key in overrides.keys() & running.FOLDER_IDS:
             overrides[key] = Path(overrides[key])
-        for key in overrides.keys() & {"series", "to_series", "contrast", "label_map", "method", "formats"}:
+        for key in overrides.keys() & {"series", "to_series", "contrast", "label_map", "method", "formats", "part"}:
             overrides[key] = UserString(str(overrides[key]))
         if "labels" in overrides:
             overrides["labels"] = label_names(overrides["labels"])
         if "device" in overrides:
+            ranks.join()
             overrides["device"] = _usable(overrides["device"])
         logging.getLogger(ConfigWorkflow.__module__).setLevel(logging.ERROR)  # it warns that logging is left alone
         try:

@@ -22,6 +22,7 @@ class Key:
         self.folder = folder.resolve()
         self.path, self.mark = self.folder.parent / f"{self.folder.name}-key.csv", folder / STATE_FOLDER / "anonymised"
         self.rows: dict[str, dict[str, str]] = {}
+        self._notes: dict[str, str] = {}
 
     def refuse_names(self) -> None:
         if self.mark.exists():
@@ -32,9 +33,9 @@ class Key:
             raise UsageError("--anonymise puts the key beside OUTPUT, so that cannot be the top of a drive")
         if not self.mark.exists() and (self.path.exists() or any(self.folder.glob("[!.]*"))):
             raise UsageError(f"--anonymise takes an empty OUTPUT, with no {self.path.name} beside it")
-        if self.mark.exists():
-            if not self.path.exists():
-                raise UsageError(f"to go on with an anonymised batch, put its key back as {self.path}")
+        if not self.path.exists() and any(self.folder.glob("[!.]*")):
+            raise UsageError(f"to go on with an anonymised batch, put its key back as {self.path}")
+        if self.path.exists():
             self.rows = {row["case"]: row for _, row in read_table(self.path, COLUMNS)}
         known, renamed = {(row["original"], row["input"]): name for name, row in self.rows.items()}, []
         last = max((int(name.rpartition("-")[2]) for name in self.rows), default=0)
@@ -45,8 +46,8 @@ class Key:
                 known[origin] = name = f"case-{last:04}"
                 self.rows[name] = {"case": name, "original": origin[0], "input": origin[1]}
             renamed.append(replace(case, name=known[origin]))
+        self.mark.touch()  # first, so that a kill in between leaves no key that seems to be another batch's
         self.save()
-        self.mark.touch()
         return renamed
 
     def inputs(self) -> dict[str, str]:
@@ -56,8 +57,13 @@ class Key:
 
     def withheld(self, row: Row) -> Row:
         """Only the notes of a case without a mask can quote its files."""
-        self.rows[row.case]["notes"] = row.notes
+        self._notes[row.case] = row.notes
         return row if row.mask else replace(row, notes=WITHHELD)
 
     def save(self) -> None:
+        """With the notes that other parts of the batch have saved meanwhile."""
+        saved = read_table(self.path, COLUMNS) if self.path.exists() else []
+        self.rows |= {row["case"]: row for _, row in saved}
+        for case, notes in self._notes.items():
+            self.rows[case]["notes"] = notes
         write_table(self.path, COLUMNS, self.rows.values())

@@ -1,5 +1,6 @@
 """Write files whole or not at all, one command at a time."""
 
+import errno
 import io
 import json
 import os
@@ -43,19 +44,43 @@ def write_array(path: Path, array: np.ndarray) -> None:
     write_bytes(path, buffer.getvalue())
 
 
+def stop_if_disk_is_full(error: Exception) -> None:
+    """Every further case would be worked on in vain."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        raise error
+
+
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Create an output folder and hold it against other commands."""
+def locked(folder: Path, name: str = "lock", shared_with: str | None = None) -> Iterator[FileLock]:
+    """Create an output folder and hold it against other commands, except those whose lock ends in `shared_with`."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file; the output is a folder")
-    (folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+    (state := folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+    with gate(folder):
+        if any(held == name or not (shared_with and held.endswith(shared_with)) for held in held_locks(state)):
+            raise UsageError(f"another command is writing to {folder}")
+        (lock := FileLock(state / name)).acquire()
     try:
-        lock = FileLock(folder / STATE_FOLDER / "lock").acquire(timeout=0)
-    except Timeout:
-        raise UsageError(f"another command is writing to {folder}") from None
-    with lock:
-        yield
+        yield lock
+    finally:
+        lock.release()
+
+
+def gate(folder: Path) -> FileLock:
+    """Held while the folder's other locks are looked at."""
+    return FileLock(folder / STATE_FOLDER / "gate")
+
+
+def held_locks(state: Path) -> list[str]:
+    held = []
+    for path in state.glob("lock*"):
+        try:
+            with FileLock(path, timeout=0):
+                pass
+        except Timeout:
+            held.append(path.name)
+    return held

@@ -6,16 +6,17 @@ one record an output in OUTPUT/.susan.
 
 import hashlib
 import logging
+import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from susan.errors import ScanError, UsageError, unwrapped
-from susan.io.atomic import STATE_FOLDER, locked, write_bytes, write_json
+from susan.io.atomic import STATE_FOLDER, stop_if_disk_is_full, write_bytes, write_json
 from susan.io.case import Case, file_digest
 from susan.io.outcome import Outcome
+from susan.io.parts import Part
 from susan.io.pictures import store_picture
 from susan.io.read import fingerprint
 from susan.io.records import FORMAT, name_digest, read_record, record_path, records
@@ -67,17 +68,12 @@ class Batch:
     ) -> None:
         self.labels, self.anonymous = list(labels), anonymous
         self.folder, self.suffix, self.weights, self.settings = folder, suffix, weights, settings
-        self.rows: list[Row] = []
+        self.mark = folder / STATE_FOLDER / "batch"
 
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        mark = self.folder / STATE_FOLDER / "batch"
+    def refuse_foreign(self) -> None:
         for name in ("results.csv", "report.html"):
-            if (self.folder / name).exists() and not mark.exists():
+            if (self.folder / name).exists() and not self.mark.exists():
                 raise UsageError(f"{self.folder / name} is not from a batch, and would be lost; choose another OUTPUT")
-        with locked(self.folder):
-            mark.touch()
-            yield
 
     def process(self, case: Case, work: Callable[[], Product], then: Callable[[Row], Row] = lambda row: row) -> Row:
         """`then` follows whether or not there was work to do, and may amend the row."""
@@ -87,17 +83,29 @@ class Batch:
         except UsageError:
             raise
         except Exception as error:
+            stop_if_disk_is_full(error)
             logger.debug("%s failed", case.name, exc_info=True)
             cause = error.__cause__ or error
             notes = str(error) if isinstance(error, ScanError) else f"{type(cause).__name__}: {cause}"
             kept = (self.folder / (case.name + self.suffix)).exists()
             row = Row(case.name, "failed", notes + ("; the earlier file is left as it is" if kept else ""))
-        self.rows.append(then(row))
-        return self.rows[-1]
+        return then(row)
 
-    def finish(self) -> list[Row]:
-        """Write results.csv: this call's cases, and those of earlier calls whose file is still in the folder."""
-        rows = {row.case + self.suffix: row for row in self.rows}
+    def with_other_parts(self, rows: list[Row], part: Part) -> list[Row]:
+        """Store this part's rows. Returns those of all parts that have ended, in this call or an earlier one."""
+        folder, key = self.folder / STATE_FOLDER / "parts", [self.suffix, self.weights, self.settings]
+        if part.count == 1:
+            shutil.rmtree(folder, ignore_errors=True)
+            return rows
+        write_json(
+            folder / f"{part.number}-of-{part.count}.json", {"format": FORMAT, "key": key, "rows": [*map(asdict, rows)]}
+        )
+        found = map(read_record, sorted(folder.glob(f"*-of-{part.count}.json"), key=lambda path: path.stat().st_mtime))
+        return [Row(**row) for one in found if one.get("key") == key for row in one["rows"]]
+
+    def finish(self, done: list[Row]) -> list[Row]:
+        """Write results.csv: the cases that were `done`, and those of earlier calls whose file is still there."""
+        rows = {row.case + self.suffix: row for row in done}
         for record in records(self.folder):
             row = Row(**record["row"])
             if (row.mask not in rows or rows[row.mask].status == "skipped") and (self.folder / row.mask).exists():
@@ -106,10 +114,13 @@ class Batch:
         write_table(self.folder / "results.csv", ("case", "status", "notes", "mask", "weights"), map(vars, table))
         return table
 
-    def outcome(self, report: Path) -> Outcome:
-        counts = Counter(row.status for row in self.rows)
+    def outcome(self, rows: list[Row], report: Path, part: Part) -> Outcome:
+        counts = Counter(row.status for row in rows)
         summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status]) or NO_SCANS
-        return Outcome(summary, report, int(counts["failed"] > 0 or not counts["ok"] + counts["check"]), self.rows)
+        if part.count > 1:  # there may be fewer scans than parts
+            summary = f"Part {part.number} of {part.count}: {summary if rows else 'no scans'}"
+            return Outcome(summary, report, int(counts["failed"] > 0), rows)
+        return Outcome(summary, report, int(counts["failed"] > 0 or not counts["ok"] + counts["check"]), rows)
 
     def _produce(self, case: Case, work: Callable[[], Product]) -> Row:
         name = case.name + self.suffix

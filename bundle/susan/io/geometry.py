@@ -128,3 +128,10 @@ class Grid:
             millimetres = np.linalg.norm(offsets * other.spacing, axis=1).max()
             raise ScanError(f"on different grids: the headers place them up to {millimetres:.1f} mm apart")
         return order
+
+
+def box_around(region: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
+    """The block of a 3D array that holds its true voxels, and so many more on each side. One voxel where none is."""
+    shadow: np.ndarray = np.asarray(region.any(0))
+    filled = map(np.flatnonzero, (region.any((1, 2)), shadow.any(1), shadow.any(0)))
+    return tuple(slice(max(one[0] - margin, 0), one[-1] + 1 + margin) if len(one) else slice(0, 1) for one in filled)

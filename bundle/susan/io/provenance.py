@@ -20,16 +20,17 @@ def described(mask: Case) -> Case:
 
 
 def batch_masks(folder: Path) -> list[tuple[Case, dict[str, Any]]]:
-    """The masks that are still in a batch folder, by name and each with its record. An edited Slicer file wins."""
-    found = []
-    for record in records(folder):
-        if not (name := record["row"]["mask"]).endswith(MASK_SUFFIX):
-            continue
-        case = name.removesuffix(MASK_SUFFIX)
-        files = [Case(case, path) for path in (folder / name, folder / (case + SLICER_SUFFIX)) if path.exists()]
-        if masks := without_copies(files):
-            found.append((only_one([_with_record(one, folder, record) for one in masks]), record))
+    """The masks that are still in a batch folder, by name and each with its record."""
+    found = [(mask, record) for record in records(folder) if (mask := batch_mask(folder, record))]
     return sorted(found, key=lambda one: one[0].name)
+
+
+def batch_mask(folder: Path, record: dict[str, Any]) -> Case | None:
+    """An edited Slicer file wins over the NIfTI."""
+    case, name = record["row"]["case"], record["row"]["mask"]
+    files = [Case(case, path) for path in (folder / name, folder / (case + SLICER_SUFFIX)) if path.exists()]
+    masks = without_copies(files) if name.endswith(MASK_SUFFIX) else []
+    return only_one([_with_record(one, folder, record) for one in masks]) if masks else None
 
 
 def only_one(masks: list[Case]) -> Case:

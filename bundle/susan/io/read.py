@@ -14,6 +14,7 @@ from susan.errors import ScanError
 from susan.io.case import NIFTI_SUFFIXES, Case, file_digest, image_suffix
 from susan.io.dicom_series import open_series
 from susan.io.nifti import open_nifti
+from susan.io.percentiles import end_percentiles
 from susan.io.volume import Stored, Volume
 
 HOT = 3.0  # ranges of the other voxels; further out than this, a voxel is a fault and not tissue
@@ -60,19 +61,20 @@ def read_scan(case: Case) -> Volume:
     """A float32 image in which non-finite and hot voxels have their neighbours' value."""
     volume = read_volume(case)
     with np.errstate(over="ignore"):
-        array = volume.array = volume.array.astype(np.float32)
+        array = volume.array = np.require(volume.array, np.float32, "W")
     broken = ~np.isfinite(array)
     if broken.all():
         raise ScanError("no voxel is a finite number")
+    if count := np.count_nonzero(broken):
+        volume.notes.append(f"{count} non-finite voxels (NaN or infinite) were filled in")
+    low, high = end_percentiles(array[~broken] if count else array, 0.1)
+    least, most = low - HOT * (high - low), high + HOT * (high - low)
+    if high > low and (count or array.min() < least or array.max() > most):
+        broken |= (array > most) | (array < least)
+        if hot := np.count_nonzero(broken) - count:
+            volume.notes.append(f"{hot} voxels far outside the intensity range were filled in")
     if broken.any():
-        volume.notes.append(f"{broken.sum()} non-finite voxels (NaN or infinite) were filled in")
-    low, high = np.percentile(array[~broken], [0.1, 99.9]).astype(float)
-    if high > low:
-        hot = ~broken & ((array > high + HOT * (high - low)) | (array < low - HOT * (high - low)))
-        if hot.any():
-            volume.notes.append(f"{hot.sum()} voxels far outside the intensity range were filled in")
-        broken |= hot
-    _fill(array, broken, low)
+        _fill(array, broken, low)
     if array.min() == array.max():
         raise ScanError(f"a constant volume: every voxel is {array.min():g}")
     return volume

@@ -47,6 +47,12 @@ def resampled(volume: Volume, grid: Grid, to_volume: np.ndarray | None = None, i
     return sitk.GetArrayFromImage(found).T
 
 
+def blend(size: int, points: int) -> np.ndarray:
+    """The matrix that interpolates `size` values linearly from fewer `points`, with both ends in common."""
+    positions = np.linspace(0, points - 1, size)[:, None]
+    return (1 - np.abs(positions - np.arange(points))).clip(min=0).astype(np.float32)
+
+
 def _positions(old: Grid, new: Grid) -> list[tuple[np.ndarray, float]]:
     matrix = np.linalg.inv(old.affine) @ new.affine
     return [(matrix[i, 3] + matrix[i, i] * np.arange(size), matrix[i, i]) for i, size in enumerate(new.shape)]

@@ -27,7 +27,7 @@ def _plot(pairs: Sequence[Row], titles: dict[Any, str]) -> str:
 
     panels = list(dict.fromkeys((row["label"], row["region"]) for row in pairs))
     methods, lines = list(dict.fromkeys(row["method"] for row in pairs)), -(-len(panels) // PANELS)
-    figure, drawn = Figure((12, 2.4 * lines + 0.6), layout="constrained"), []
+    figure, drawn = Figure((12, 2.4 * lines + 0.6), layout="constrained"), list[Any]()
     for index, (label, region) in enumerate(panels, 1):
         axes = figure.add_subplot(lines, PANELS, index)
         own = [row for row in pairs if (row["label"], row["region"]) == (label, region) and row["mask"] is not None]

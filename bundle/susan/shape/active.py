@@ -1,7 +1,7 @@
 """Fit one bone of the shape model to an image, then find its cartilage along its normals."""
 
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from susan.io.volume import Volume
 from susan.shape import profiles
 from susan.shape.model import ShapeModel
 from susan.shape.register import moved, pose_scale, pose_slopes, robust_step
+from susan.shape.template import Bone
 
 POSE_PRIOR = (1e-3, 1e-3, 1e-3, 1, 1, 1, 30)
 MAX_DEVIATIONS = 3.5  # of a mode
@@ -56,7 +57,7 @@ class ActiveBone:
     def surface(self, stride: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """World points and normals."""
         normals = _parts(self.model, self.index)[2][::stride] @ self.pose[:3, :3] / pose_scale(self.pose)
-        points = apply_affine(np.linalg.inv(self.pose), self.bone.unwarped(self.bone.nodes[::stride], self.warp))
+        points = apply_affine(np.linalg.inv(self.pose), _unwarped(self.bone, stride, self.warp.astype(float).tobytes()))
         return points + self.offsets[::stride, None] * normals, normals
 
     def step(self, image: Volume, forms: profiles.Profiles, stage: Stage) -> None:
@@ -110,6 +111,12 @@ class ActiveBone:
         near = np.abs(offsets - offsets[pooled.argmax(1), None]) < 1.1
         weights = np.exp(3 * pooled) * near
         return points, weights @ offsets / weights.sum(1), np.sqrt(np.exp(pooled.max(1))) * seen
+
+
+@lru_cache(8)
+def _unwarped(bone: Bone, stride: int, warp: bytes) -> np.ndarray:
+    """The last steps of a fit all have one warp."""
+    return bone.unwarped(bone.nodes[::stride], np.frombuffer(warp).reshape(-1, 3))
 
 
 @cache

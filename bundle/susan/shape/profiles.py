@@ -64,14 +64,16 @@ def in_view(image: Volume, points: np.ndarray) -> np.ndarray:
 def bone_features(image: Volume, points: np.ndarray, normals: np.ndarray, reach_mm: float) -> np.ndarray:
     """(point, offset, feature), for a surface at each step within `reach_mm` of the points."""
     depths = np.arange(BONE_WINDOW_MM[0] - reach_mm, BONE_WINDOW_MM[-1] + reach_mm + 0.1, STEP_MM)
-    windows = sliding_window_view(rays(image, points, normals, depths), len(BONE_WINDOW_MM), 1)
-    mean = windows.mean(-1, keepdims=True)
+    # With the points along the last axis, numpy works in long rows.
+    windows = sliding_window_view(rays(image, points, normals, depths).T.copy(), len(BONE_WINDOW_MM), 0)
+    windows = np.moveaxis(windows, -1, 0).copy()
+    mean = windows.mean(0, keepdims=True)
     centred = windows - mean
-    spread = np.sqrt((centred**2).mean(-1, keepdims=True) + FLAT**2)
+    spread = np.sqrt((centred**2).mean(0, keepdims=True) + FLAT**2)
     shape = centred / spread
-    roughness = np.sqrt(np.abs(shape[..., 2::2] - shape[..., :-2:2]))
-    others = [np.log(spread / 0.2), mean.clip(max=2) - 1, np.broadcast_to(_blur(image, normals)[:, None], mean.shape)]
-    return np.concatenate([shape, roughness, *others, np.ones_like(mean)], -1, dtype=np.float32)
+    roughness = np.sqrt(np.abs(shape[2::2] - shape[:-2:2]))
+    others = [np.log(spread / 0.2), mean.clip(max=2) - 1, np.broadcast_to(_blur(image, normals).T, mean.shape)]
+    return np.concatenate([shape, roughness, *others, np.ones_like(mean)], dtype=np.float32).T
 
 
 def cartilage_features(

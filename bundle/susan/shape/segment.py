@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
+from susan.registration.resample import blend
 from susan.shape.active import ActiveBone, Stage
 from susan.shape.fit import Fit
 from susan.shape.model import ShapeModel
@@ -89,15 +90,14 @@ def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) ->
     counts = np.minimum(np.ceil(shape * grid.spacing / LATTICE_MM), shape).clip(2, 64).astype(int)
     steps = (shape - 1) / (counts - 1)
     world = apply_affine(grid.affine, np.indices(counts).reshape(3, -1).T * steps)
-    blend = [(1 - np.abs(np.arange(n)[:, None] / step - np.arange(k))).clip(min=0).astype(np.float32)
-             for n, step, k in zip(shape, steps, counts, strict=True)]  # fmt: skip
+    across, rows, columns = map(blend, shape, counts)
     mask, depth = np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, np.float16)
     for label, one, cartilage in zip(BONES, bones, cartilages, strict=False):
         onto, scale = one.bone.warped(apply_affine(one.pose, world), one.warp), pose_scale(one.pose)
         coarse = np.vstack([(onto - CORNER).T, one.bone.distance_beside(onto)]).reshape(4, *counts).astype(np.float32)
         inner, thickness = one.bone.field / scale - one.bone.spread(one.offsets), one.bone.spread(cartilage)
-        for index, row in enumerate(blend[0]):
-            *where, distance = blend[1] @ np.tensordot(row, coarse, (0, 1)) @ blend[2].T
+        for index, row in enumerate(across):
+            *where, distance = rows @ np.tensordot(row, coarse, (0, 1)) @ columns.T
             near = distance < 10
             where = [axis[near] for axis in where]
             bone, thick = (

@@ -4,6 +4,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from susan.io.geometry import box_around
 from susan.io.volume import Volume
 
 FINEST_MM = 0.7  # voxels finer than this are skipped over
@@ -14,7 +15,11 @@ def surface_points(labels: Volume, label: int, count: int) -> np.ndarray:
     """Up to `count` world points, even over a label's surface. Where the field of view cuts it there are none."""
     steps = np.maximum(np.rint(FINEST_MM / labels.grid.spacing), 1).astype(int)
     inside = labels.array[:: steps[0], :: steps[1], :: steps[2]] == label
-    faces = [np.argwhere(np.diff(inside, axis=axis)) + np.eye(3)[axis] / 2 for axis in range(3)]
+    box, faces = box_around(inside, 1), []
+    for axis in range(3):
+        edges = np.diff(inside[box], axis=axis)
+        voxels = np.stack(np.unravel_index(np.flatnonzero(edges), edges.shape), 1)
+        faces.append(voxels + np.eye(3)[axis] / 2 + [part.start for part in box])
     areas = np.repeat(1 / (steps * labels.grid.spacing), [len(part) for part in faces])
     if not len(areas):
         return np.zeros((0, 3))

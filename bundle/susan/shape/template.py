@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 FEMUR, FEMORAL_CARTILAGE, TIBIA, TIBIAL_CARTILAGE, PATELLA, PATELLAR_CARTILAGE, MENISCUS = range(1, 8)
 CARTILAGE_DEFECT = 8  # a class of the knee network, and in no mask
@@ -17,6 +16,7 @@ SHAPE = (117, 129, 145)
 NODE_MM = 2.0  # between the surface points that carry cartilage thickness
 KNOT_MM = 9.0  # between the centres of a warp's Gaussians, and their width
 BAND_MM = (-4, 8)  # around a bone's surface, within which values at its nodes are needed
+HALF_STEPS = np.vstack([np.eye(3), -np.eye(3)]) / 2
 LEVER_MM = 40.0  # scales a warp's linear terms to about the size of the others
 
 
@@ -51,7 +51,8 @@ class Bone:
         return self.distance(points) + np.abs(points - points.clip(CORNER, CORNER + SHAPE))[:, :2].sum(1)
 
     def normal(self, points: np.ndarray) -> np.ndarray:
-        slope = np.stack([self.distance(points + step) - self.distance(points - step) for step in np.eye(3) / 2], 1)
+        ahead, behind = self.distance((points[:, None] + HALF_STEPS).reshape(-1, 3)).reshape(-1, 2, 3).swapaxes(0, 1)
+        slope = ahead - behind
         return slope / np.linalg.norm(slope, axis=1, keepdims=True).clip(min=0.1)
 
     @cached_property
@@ -80,10 +81,17 @@ class Bone:
 
     def features(self, points: np.ndarray) -> np.ndarray:
         """A constant, three linear terms, and a Gaussian for each knot."""
-        gaussians = np.exp(
-            cdist(points, self.knots, "sqeuclidean").astype(np.float32).clip(max=5e3) / (-2 * KNOT_MM**2)
-        )
-        return np.hstack([np.ones((len(points), 1)), points / LEVER_MM, gaussians], dtype=np.float32)
+        terms = np.column_stack([np.ones(len(points)), points, np.square(points).sum(1)]).astype(np.float32)
+        features = terms @ self._exponents
+        np.exp(np.maximum(features, -30, out=features), out=features)  # smaller numbers are slow to work with
+        features[:, :4] = terms[:, :4] / [1, LEVER_MM, LEVER_MM, LEVER_MM]
+        return features
+
+    @cached_property
+    def _exponents(self) -> np.ndarray:
+        """Of the Gaussians, as polynomials. The first four columns keep the place of the other features."""
+        squared_distance = np.vstack([np.square(self.knots).sum(1), -2 * self.knots.T, np.ones(len(self.knots))])
+        return np.pad(squared_distance / (-2 * KNOT_MM**2), ((0, 0), (4, 0))).astype(np.float32)
 
     def warped(self, points: np.ndarray, warp: np.ndarray) -> np.ndarray:
         """From the knee frame to the template."""

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 from monai.transforms import Transform
-from torch.nn import functional
 
+from susan.analysis.anatomy import likeliest
 from susan.analysis.knee_prior import excess_mm, fit_mask
 from susan.analysis.knee_verdict import MAX_BESIDE, MAX_MISFIT_MM, NO_KNEE, knee_doubts, knee_signs
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
+from susan.registration.resample import blend
 from susan.shape.fit import Fit
 from susan.shape.model import load_shape_model
-from susan.shape.template import MENISCUS, TIBIAL_CARTILAGE
+from susan.shape.template import BONES, MENISCUS, TIBIAL_CARTILAGE
 from susan.transforms.load_scan import current_grid
 
 LATTICE_MM, LATTICE_POINTS = 4.0, 48  # what the model allows is worked out this far apart, at so many points a side
@@ -29,6 +30,7 @@ class CleanKneed(Transform):
 
     That removes strays, clears blank margins and fills holes deep in bone. It never adds cartilage. Reasons to doubt
     the result go into "doubts", and the figures behind them into "signs". A sound fit is left in "fit".
+    "pred" is changed in place, as it is the largest thing in memory.
     """
 
     def __init__(self, shape_model: Path | str, patella: bool = False) -> None:
@@ -38,14 +40,12 @@ class CleanKneed(Transform):
         grid, prediction = current_grid(data["image"]), torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).cpu()
         image = data["image"].as_tensor()[0].cpu()
         blank = image.amax(0) <= image.min() + BLANK  # in every slice, so no dark tissue
-        prediction = torch.where(blank, torch.eye(len(prediction))[0].view(-1, 1, 1, 1), prediction)
-        before = _decided(prediction)
+        before = _decided(_cleared(prediction, blank))
         fit = fit_mask(load_shape_model(self.shape_model), Volume(before, grid))
         if fit is None:
             return data | {"doubts": [NO_KNEE, *data.get("doubts", [])]}
-        cleaned = _weighted(prediction, fit, grid)
-        cleaned[..., blank] = prediction[..., blank]
-        after = _decided(cleaned)
+        uncleaned = prediction.half()
+        after = _decided(_cleared(_weighted(prediction, fit, grid), blank))
         main = [(mask > 0) & (mask <= TIBIAL_CARTILAGE) for mask in (before, after)]
         changed = np.count_nonzero((before != after) & (main[0] | main[1])) / np.count_nonzero(main[0])
         signs = knee_signs(fit, Volume(after, grid), image.numpy(), self.patella)
@@ -53,12 +53,19 @@ class CleanKneed(Transform):
         if changed > MAX_CHANGED:
             doubts.append(f"{min(changed, 1):.0%} of the mask did not fit one knee's shape: check for a second knee")
         is_sound = changed <= MAX_MENDED and max(signs.misfit_mm) <= MAX_MISFIT_MM and signs.beside <= MAX_BESIDE
-        result = {"pred": cleaned, "fit": fit} if is_sound else {"pred": prediction}
+        result = {"pred": prediction, "fit": fit} if is_sound else {"pred": prediction.copy_(uncleaned)}
         return data | result | {"signs": vars(signs) | {"changed": changed}, "doubts": doubts + data.get("doubts", [])}
 
 
+def _cleared(probabilities: torch.Tensor, blank: torch.Tensor) -> torch.Tensor:
+    if blank.any():
+        probabilities *= ~blank
+        probabilities[0] += blank
+    return probabilities
+
+
 def _decided(probabilities: torch.Tensor) -> np.ndarray:
-    return torch.stack([one.max(0).indices.byte() for one in probabilities.unbind(1)]).numpy()
+    return np.stack([likeliest(one) for one in probabilities.numpy().swapaxes(0, 1)])
 
 
 def _weighted(probabilities: torch.Tensor, fit: Fit, grid: Grid) -> torch.Tensor:
@@ -66,15 +73,12 @@ def _weighted(probabilities: torch.Tensor, fit: Fit, grid: Grid) -> torch.Tensor
     points = np.minimum(np.ceil(shape * grid.spacing / LATTICE_MM), np.minimum(shape, LATTICE_POINTS)).clip(min=2)
     lattice = grid.affine @ np.diag([*((shape - 1) / (points - 1)), 1])
     excess = torch.from_numpy(excess_mm(fit, lattice, tuple(points.astype(int))))
-    excess = functional.interpolate(excess[None], (shape[0], *excess.shape[2:]), mode="trilinear", align_corners=True)[
-        0
-    ]
-    weighted = probabilities.clone()
-    for part, coarse in zip(weighted.unbind(1), excess.unbind(1), strict=True):
-        fine = functional.interpolate(coarse[None], grid.shape[1:], mode="bilinear", align_corners=True)[0]
-        weights = (fine.clamp(0, 30) / -EDGE_MM).exp()
-        part[[0, 1, 3, 5]] += 1e-4  # so that a bone or the background can win where nothing else is allowed
+    across, rows, columns = map(torch.from_numpy, map(blend, shape, points.astype(int)))
+    for part, coarse in zip(probabilities.unbind(1), torch.tensordot(across, excess, ([1], [1])), strict=True):
+        weights = (rows @ coarse @ columns.T).clamp_(0, 30).div_(-EDGE_MM).exp_()
+        for label in (0, *BONES):  # so that a bone or the background can win where nothing else is allowed
+            part[label] += 1e-4
         part[:MENISCUS] *= weights
         part[MENISCUS:] *= weights[0]
         part /= part.sum(0)
-    return weighted
+    return probabilities

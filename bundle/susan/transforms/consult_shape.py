@@ -5,19 +5,19 @@ from typing import Any
 
 import torch
 from monai.transforms import Transform
-from torch.nn import functional
 
 from susan.io.volume import Volume
 from susan.shape.profiles import load_profiles
 from susan.shape.segment import refine_knee
 from susan.shape.template import CARTILAGE_DEFECT, TIBIAL_CARTILAGE
+from susan.transforms.box_means import box_means
 from susan.transforms.load_scan import current_grid
 
 DEFECT_VETO = 0.2  # at this probability of a defect, the shape model has no say
 
 
 class ConsultShaped(Transform):
-    """Blends "pred" with the mask that `susan shape fit` would reach from "fit", where cleaning left a sound one.
+    """Blends "pred", in place, with the mask that `susan shape fit` would reach from a sound "fit".
 
     With a `weight` under a half, it cannot overrule a network that is sure. Where the two disagree, probabilities are
     undecided, which the verdict sees.
@@ -31,10 +31,10 @@ class ConsultShaped(Transform):
             return data
         image = Volume(data["image"].as_tensor()[0].cpu().numpy(), current_grid(data["image"]))
         mask = torch.from_numpy(refine_knee(data["fit"], load_profiles(self.profiles), image).mask.array)
-        blended, labels = data["pred"].clone(), torch.arange(1, TIBIAL_CARTILAGE + 1).view(-1, 1, 1)
-        for part, other in zip(blended.unbind(1), mask, strict=True):
-            sharp = (other == labels).float()
-            soft = sharp.lerp(functional.avg_pool2d(sharp, 3, 1, 1, count_include_pad=False), 0.7)
+        labels = torch.arange(1, TIBIAL_CARTILAGE + 1).byte().view(-1, 1, 1)
+        for part, other in zip(data["pred"].unbind(1), mask, strict=True):
+            sharp = (other == labels).byte()
+            soft = sharp.float().lerp_(box_means(sharp), 0.7)
             weight = self.weight * (1 - part[CARTILAGE_DEFECT] / DEFECT_VETO).clamp(min=0)
             main = part[1 : TIBIAL_CARTILAGE + 1].lerp(soft, weight)
             # The shape model knows no patella or meniscus, so they keep their shares of the rest.
@@ -42,4 +42,4 @@ class ConsultShaped(Transform):
             part[1 : TIBIAL_CARTILAGE + 1] = 0
             part *= (1 - main.sum(0)).clamp(min=0) / part.sum(0)
             part[1 : TIBIAL_CARTILAGE + 1] = main
-        return data | {"pred": blended}
+        return data

@@ -22,8 +22,9 @@ def original_grid(image: MetaTensor) -> Grid:
 
 
 def as_tensor(array: np.ndarray, grid: Grid, meta: dict[str, Any] | None = None) -> MetaTensor:
-    """With a channel axis in front."""
-    return MetaTensor(np.ascontiguousarray(array[None]), torch.as_tensor(grid.affine), meta)
+    """With a channel axis in front. It shares the array's memory where it can."""
+    array = array if array.flags.f_contiguous and array.flags.writeable else np.require(array, requirements=["C", "W"])
+    return MetaTensor(torch.from_numpy(array)[None], torch.as_tensor(grid.affine), meta)
 
 
 def current_grid(image: MetaTensor) -> Grid:

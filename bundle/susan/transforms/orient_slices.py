@@ -15,5 +15,7 @@ class OrientSlicesd(Regridd):
     def regrid(self, image: MetaTensor, voxels: torch.Tensor, is_label: bool) -> tuple[torch.Tensor, np.ndarray]:
         grid = current_grid(image)
         order = grid.slice_order()
-        turned = orientations.apply_orientation(voxels[0].numpy(), order)
-        return torch.from_numpy(turned[None].copy()), orientations.inv_ornt_aff(order, grid.shape)
+        turned = voxels[0].permute(np.argsort(order[:, 0]).tolist()).contiguous()
+        return turned.flip(order[order[:, 1] < 0, 0].astype(int).tolist())[None], orientations.inv_ornt_aff(
+            order, grid.shape
+        )

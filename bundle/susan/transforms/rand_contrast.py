@@ -1,6 +1,7 @@
 """The base of contrast augmentations, which work on a batch of z-scored patches."""
 
 from abc import abstractmethod
+from functools import cache
 from typing import Any
 
 import torch
@@ -24,8 +25,14 @@ class Draws:
 
     def field(self, knots: int) -> Tensor:
         """Smooth noise, with `knots` independent values across the image."""
-        size = self.images.shape[2:]
-        return functional.interpolate(self.normal(1, knots, knots), size, mode="bicubic", align_corners=True)
+        rows, columns = (_cubic(knots, size).to(self.images.device) for size in self.images.shape[2:])
+        return rows @ self.normal(1, knots, knots) @ columns.T
+
+
+@cache
+def _cubic(knots: int, size: int) -> Tensor:
+    """Interpolation as a matrix, which is ten times quicker."""
+    return functional.interpolate(torch.eye(knots)[None, None], (size, knots), mode="bicubic", align_corners=True)[0, 0]
 
 
 def standardised(images: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from monai.transforms import Transform
 from nibabel import orientations
 from torch.nn import functional
 
+from susan.analysis.anatomy import likeliest
 from susan.transforms.load_scan import as_tensor, original_grid
 
 SLICE_ORDER = np.array([[0, 1], [1, 1], [2, 1]])
@@ -38,8 +39,9 @@ class RestoreGridd(Transform):
         else:
             restored = np.zeros(turned.shape, np.uint8)
         for index, channels in enumerate(prediction.unbind(1)):
-            resized = functional.interpolate(channels[None], (height, width), mode="bilinear")[0]
-            plane = resized[0] if self.intensity else resized.max(0).indices
-            restored[index, top : top + height, left : left + width] = plane.cpu().numpy()
+            if self.intensity or channels[0].min() <= 0.5:
+                resized = functional.interpolate(channels[None], (height, width), mode="bilinear")[0].cpu().numpy()
+                plane = resized[0] if self.intensity else likeliest(resized)
+                restored[index, top : top + height, left : left + width] = plane
         restored = orientations.apply_orientation(restored, orientations.ornt_transform(SLICE_ORDER, order))
         return data | {"pred": as_tensor(restored, grid)}

@@ -7,6 +7,8 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from susan.io.percentiles import end_percentiles
+
 
 class ZScored(Transform):
     """Zero mean and unit deviation over the whole of "image", after clipping `clip` percent at each end.
@@ -19,9 +21,10 @@ class ZScored(Transform):
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         array = data["image"].as_tensor().numpy()
-        low, high = np.percentile(array, [self.clip, 100 - self.clip]).tolist()
-        if high > low:
-            array = array.clip(low, high)
-        mean, deviation = float(array.mean(dtype=float)), float(array.std(dtype=float)) or 1.0
-        image = MetaTensor(torch.from_numpy((array - mean) / deviation), meta=data["image"].meta)
+        low, high = end_percentiles(array, self.clip)
+        array = array.clip(low, high) if high > low else array.copy()
+        array -= (mean := float(array.mean(dtype=float)))
+        squares = sum(float(np.square(one, dtype=float).sum()) for one in array[0])
+        array /= (deviation := (squares / array.size) ** 0.5 or 1.0)
+        image = MetaTensor(torch.from_numpy(array), meta=data["image"].meta)
         return data | {"image": image, "intensity": [mean, deviation]}

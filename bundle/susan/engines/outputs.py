@@ -1,0 +1,73 @@
+"""All that a batch writes: each case's file with its copies and measurements, then the tables and the report."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from susan.engines.formats import Formats
+from susan.engines.measuring import Measures
+from susan.errors import UsageError
+from susan.io.anonymous import Key
+from susan.io.batch import Batch, Product, Row
+from susan.io.case import Case
+from susan.io.outcome import Outcome
+from susan.io.parts import Part, Turn
+from susan.io.provenance import batch_mask, batch_masks
+from susan.io.records import read_record, record_path
+from susan.reports.batch import write_batch_report
+
+
+class Outputs:
+    """`cases` are those of all parts. A batch without labels is one of translations."""
+
+    def __init__(self, batch: Batch, cases: Sequence[Case], formats: object, part: Part) -> None:
+        if formats and not batch.labels:
+            raise UsageError("--formats is for masks")
+        self.batch, self.cases, self.part, self.folder = batch, cases, part, batch.folder
+        self._formats, self._key = Formats(formats, batch.labels, cases), Key(self.folder)
+        if batch.anonymous and "dicom-seg" in self._formats.formats:
+            raise UsageError("a DICOM SEG keeps the patient's name, so --anonymise cannot go with it")
+        self._turn = Turn(self.folder, part)
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        self.batch.refuse_foreign()
+        with self._turn.held():
+            with self._turn.alone():
+                self.batch.mark.touch()
+                if self.batch.anonymous:
+                    self.cases = self._key.renamed(self.cases)
+                else:
+                    self._key.refuse_names()
+                self._measures = Measures(self.folder) if self.batch.labels else None
+            yield
+
+    def own(self) -> list[int]:
+        """The positions of this part's cases. Skipped ones are no work, and are dealt out last."""
+        order = sorted(range(len(self.cases)), key=lambda index: bool(self.cases[index].skipped))
+        return sorted(index for position, index in enumerate(order) if self.part.takes(position))
+
+    def write(self, index: int, work: Callable[[], Product]) -> Row:
+        """Several threads may call this at once."""
+        return self.batch.process(self.cases[index], work, partial(self._follow, self.cases[index]))
+
+    def finish(self, rows: list[Row], weights: str, settings: Mapping[str, Any]) -> Outcome:
+        with self._turn.alone():
+            if self.batch.anonymous:
+                self._key.save()
+            every = self.batch.with_other_parts(rows, self.part)
+            if self._turn.end():
+                table = self.batch.finish(every)
+                if self._measures:
+                    self._measures.write([mask for mask, _ in batch_masks(self.folder)])
+                write_batch_report(self.folder, table, self.batch.labels, weights, dict(settings))
+        has_scans = any(not case.skipped for case in self.cases)
+        return self.batch.outcome(rows, self.folder / "report.html", self.part if has_scans else Part())
+
+    def _follow(self, case: Case, row: Row) -> Row:
+        row = self._formats.write(self.folder, case, row)
+        record = read_record(record_path(self.folder, row.mask)) if row.mask else {}
+        if self._measures and record and (mask := batch_mask(self.folder, record)):
+            self._measures.of(mask)
+        return self._key.withheld(row) if self.batch.anonymous else row

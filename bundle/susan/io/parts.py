@@ -1,0 +1,54 @@
+"""Let several processes, on any machines, each work on a part of the cases of one output folder."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from susan.errors import UsageError
+from susan.io.atomic import STATE_FOLDER, gate, held_locks, locked
+
+
+@dataclass(frozen=True)
+class Part:
+    number: int = 1
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: object) -> "Part":
+        found = re.fullmatch(r"(\d+)/(\d+)", str(text or "1/1"))
+        if not found or not 1 <= int(found[1]) <= int(found[2]):
+            raise UsageError(f"--part takes K/N, with K from 1 to N, as in 3/10; got {str(text)!r}")
+        return cls(int(found[1]), int(found[2]))
+
+    def divided(self, index: int, count: int) -> "Part":
+        """One of so many parts of this part, from 0."""
+        return Part(self.number + index * self.count, self.count * count)
+
+    def takes(self, position: int) -> bool:
+        return position % self.count == self.number - 1
+
+
+class Turn:
+    """One part's hold on a folder. Other parts of as many may hold it too, and nothing else."""
+
+    def __init__(self, folder: Path, part: Part) -> None:
+        self.folder, self._kind = folder, f"-of-{part.count}"
+        self._name = f"lock-{part.number}{self._kind}" if part.count > 1 else "lock"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with locked(self.folder, self._name, self._kind) as self._lock:
+            yield
+
+    def alone(self) -> FileLock:
+        """Within it, no other part starts or ends."""
+        return gate(self.folder)
+
+    def end(self) -> bool:
+        """Call it `alone`. Returns whether this was the last part at work."""
+        self._lock.release()
+        return not held_locks(self.folder / STATE_FOLDER)
