@@ -30,7 +30,7 @@ def dess(output: Path) -> None:
     for row in (row for row in rows if row.get("label") in NAMES):
         groups[row["label"], row["region"]].append(row)
     print(
-        "| Cartilage | Knees | Thickness | Volume | Covered area | Denuded | People | Later visit |\n"
+        "| Cartilage | Knees | Thickness | Volume | Covered | Denuded | People | Change |\n"
         + "|---" * 8
         + "|"
     )
