@@ -29,11 +29,7 @@ def dess(output: Path) -> None:
     groups = defaultdict(list)
     for row in (row for row in rows if row.get("label") in NAMES):
         groups[row["label"], row["region"]].append(row)
-    print(
-        "| Cartilage | Knees | Thickness | Volume | Covered | Denuded | People | Change |\n"
-        + "|---" * 8
-        + "|"
-    )
+    print("| Cartilage | Knees | Thickness | Volume | Covered | Denuded | People | Change |\n" + "|---" * 8 + "|")
     for (label, region), own in groups.items():
         own = [row for row in own if "thickness_mm" in row]
         visits = defaultdict(list)

@@ -59,7 +59,21 @@ def test_a_hole_and_a_map_show_in_the_region_where_they_are(knee, tmp_path):
     assert (rows[4, "medial"]["map_median"], rows[4, "lateral"]["map_median"]) == (30, 50)
     save(t2, values, from_matvec(np.eye(3), (500, 0, 0)))
     outcome = susan.measure(tmp_path / "a_seg.nii.gz", tmp_path / "out", map=t2)
-    assert outcome.exit_code == 1 and "one world space" in outcome.rows[0]["notes"]
+    assert outcome.exit_code == 1 and "one world space" in outcome.rows[0]["notes"] and outcome.rows[1]["thickness_mm"]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "mend"),
+    [((3, 4, 1, 2, 2), "1:3,2:4,3:1,4:2"), ((1, 3, 2, 4, 4), "2:3,3:2"), ((1, 2, 3, 4, 5), "5:4")],
+)
+def test_a_knee_that_is_numbered_otherwise_is_refused_with_the_mend(knee, tmp_path, numbers, mend):
+    """The numbers are those of femur, its cartilage, tibia, and its medial and lateral cartilage."""
+    parts = np.where((knee.array == 4) & (across(knee) > 0), 5, knee.array * (knee.array < 5))
+    array = np.array([0, *numbers], np.uint8)[parts]
+    (row,) = susan.measure(save(tmp_path / "a.nii", array, knee.grid.affine), tmp_path / "out").rows
+    assert row["notes"].endswith(f"--label_map {mend}") and "volume_mm3" not in row
+    rows = measured(tmp_path, array, knee.grid.affine, label_map=mend)
+    assert rows[4, "all"]["volume_mm3"] == np.count_nonzero(knee.array == 4)
 
 
 def test_the_whole_is_measured_where_medial_cannot_be_found(knee, tmp_path):

@@ -40,7 +40,7 @@ def test_a_dicom_case_is_reviewed_corrected_measured_and_learned_under_its_own_n
     (key,) = (key for key in read_json(studies / "datastore_v2.json")["objects"] if key.endswith("a-1-2-3"))
     assert np.array_equal(voxels(studies / f"{key}.nii.gz"), read(tmp_path / "scans/a").array)
     assert np.array_equal(voxels(studies / f"labels/original/{key}.nii.gz"), voxels(batch / "a/1.2.3_seg.nii.gz"))
-    assert not any(value in (studies / "datastore_v2.json").read_text() for value in PATIENT.values())
+    assert not any(value in path.read_text() for path in studies.rglob("*.json") for value in PATIENT.values())
     with pytest.raises(UsageError, match="no label map that was corrected"):
         Cohort(knees / "source", None, NAMES, False, labelled_dir=studies)
 
@@ -72,4 +72,33 @@ def test_an_anonymised_batch_is_reviewed_by_its_key(run, tmp_path):
     susan.segment(tmp_path / "Quillfeather", tmp_path / "masks", model=run, anonymise=True)
     susan.review(tmp_path / "masks", tmp_path / "studies")
     assert (tmp_path / "studies/check-00001-case-0001.nii.gz").exists()
-    assert "Quill" not in (tmp_path / "studies/datastore_v2.json").read_text()
+    assert not any("Quill" in path.read_text() for path in (tmp_path / "studies").rglob("*.json"))
+    maps = save(tmp_path / "maps/Quillfeather.nii", np.full((30, 30, 8), 5.0)).parent
+    save(tmp_path / "masks/case-0001_seg.nii.gz", np.ones((30, 30, 8), np.uint8))
+    assert susan.measure(tmp_path / "masks", tmp_path / "masks", map=maps).rows[0]["map_mean"] == 5
+    susan.segment(tmp_path / "Quillfeather", tmp_path / "masks", model=run, anonymise=True)
+    assert table(tmp_path / "masks/measures_with_map.csv")[0]["map_mean"] == "5"
+
+
+def test_edits_in_the_batch_follow_until_the_case_is_corrected_in_the_studies_too(batch, tmp_path, caplog):
+    studies, mask = tmp_path / "studies", np.zeros((30, 30, 8), np.uint8)
+
+    def volume():
+        return next(row["volume_mm3"] for row in susan.measure(studies, tmp_path / "out").rows if row["case"] == "z")
+
+    for count in (1, 2):
+        mask[0, :count, 0] = 1
+        save(batch / "z_seg.nii.gz", mask)
+        assert susan.review(batch, studies).exit_code == 0 and volume() == 3 * count
+    (final,) = (studies / "labels/final").iterdir()
+    submit(studies, final.name.removesuffix(".nii.gz"), np.ones_like(mask), NAMES)
+    save(batch / "z_seg.nii.gz", mask * 2)
+    assert susan.review(batch, studies).exit_code == 1 and "both in OUTPUT and in STUDIES" in caplog.text
+    assert volume() == 3 * mask.size
+
+
+def test_cases_keep_their_names_when_the_server_writes_over_its_index(batch, tmp_path):
+    susan.review(batch, studies := tmp_path / "studies")
+    write_json(studies / "datastore_v2.json", {"objects": {}})
+    susan.review(batch, studies)
+    assert {row["case"] for row in susan.measure(studies, tmp_path / "out").rows} == {"a/1.2.3", "z"}

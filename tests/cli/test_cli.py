@@ -63,3 +63,4 @@ def test_help_and_inspect_load_neither_torch_nor_itk(tmp_path):
         result = subprocess.run([sys.executable, "-X", "importtime", "-m", "susan", *arguments], capture_output=True)
         assert result.returncode == 0 and all(text.encode() in result.stdout for text in shown)
         assert b" torch\n" not in result.stderr and b"SimpleITK" not in result.stderr
+        assert (b" numpy\n" in result.stderr) == ("inspect" in arguments)

@@ -134,8 +134,8 @@ class Morphometry:
             return {"notes": f"pixels of {spacing[1:].max():.2g} mm are too coarse for thickness and area"}
         seen = float(plate.thickness[known] @ plate.areas[known])
         if seen < LEAST_SEEN * volume:
-            oblique = f"{self._too_oblique()}, or " * are_thick(spacing)
-            return {"notes": f"no thickness or area: {oblique}it does not lie on its bone"}
+            oblique = f", or {self._too_oblique()}" * (are_thick(spacing) and seen > 0)
+            return {"notes": f"no thickness or area: it does not lie on its bone{oblique}"}
         area, bare = (max(0.0, float(plate.areas[part].sum())) for part in (covered, denuded))
         row = {"covered_mm2": area, "denuded_mm2": bare, "total_mm2": area + bare}
         if not seen:

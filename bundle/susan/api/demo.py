@@ -2,8 +2,7 @@
 
 import logging
 from pathlib import Path
-
-import numpy as np
+from statistics import fmean
 
 from susan.api.adapt import adapt
 from susan.api.segment import segment
@@ -38,7 +37,7 @@ def demo(output: Path | str, *, max_steps: int = 200, device: str | None = None)
     lines = [f"Dice on {len(SEEDS)} simulated knees, which is no measure of accuracy on real ones:"]
     lines += [f"{'':18} before  after"]
     for label, name in enumerate(NAMES[:4], 1):
-        old, new = (np.mean([row["dice"] for row in one.rows if row["label"] == label]) for one in scores)
+        old, new = (fmean([row["dice"] for row in one.rows if row["label"] == label]) for one in scores)
         lines.append(f"{name:18} {old:6.3f} {new:6.3f}")
     lines.append(f"Masks: {masks.summary}")
     return Outcome("\n".join(lines), masks.report, max(masks.exit_code, scores[1].exit_code), scores[1].rows)

@@ -5,12 +5,18 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import nibabel as nib
-from nibabel.spatialimages import SpatialImage
+from typing import Any, Protocol, runtime_checkable
 
 from susan.errors import UsageError
 from susan.io.outcome import Outcome
+
+
+@runtime_checkable
+class SpatialImage(Protocol):
+    """One of nibabel's, which takes longer to import than all of `susan --help`."""
+
+    affine: Any
+    from_image: Any
 
 
 def segment(
@@ -57,9 +63,11 @@ def segment(
 
     if not isinstance(input, SpatialImage):
         return batch(input, output)
+    import nibabel as nib
+
     with tempfile.TemporaryDirectory() as temporary:
         scan, folder = Path(temporary, "image.nii"), Path(output or Path(temporary, "masks"))
-        nib.save(input.__class__.from_image(input), scan)  # a copy, as saving gives an image the file's name
+        nib.save(input.from_image(input), scan)  # a copy, as saving gives an image the file's name
         outcome = batch(scan, folder)
         (row,) = outcome.rows
         mask = nib.Nifti1Image.from_bytes(gzip.decompress((folder / row.mask).read_bytes())) if row.mask else None

@@ -10,8 +10,6 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-import fire
-
 import susan
 from susan.errors import SusanError, UsageError
 from susan.io.outcome import Outcome
@@ -65,6 +63,8 @@ def _command(name: str) -> Any:
 
 def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
     """Fire only records the call here: left to itself, it runs a command first and objects to a mistyped flag after."""
+    import fire
+
     if name not in susan.COMMANDS + FOR_THE_PAPERS:
         raise UsageError(f"no such command\n\n{_overview()}")
     command, calls = _command(name), []

@@ -2,16 +2,19 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
 from susan import __version__
 from susan.analysis.morphometry import ALL, Morphometry
+from susan.analysis.numbering import renumbering
 from susan.engines.installation import shipped
 from susan.errors import ScanError, UsageError
+from susan.io.anonymous import Key
 from susan.io.atomic import STATE_FOLDER, locked, write_json
 from susan.io.case import Case
 from susan.io.labels import KNEE_NAMES, read_labels
@@ -32,6 +35,10 @@ UNCHECKED = "unchecked"  # the verdict on another tool's mask
 logger = logging.getLogger(__name__)
 
 
+class BadMap(Exception):
+    """The mask is measured without it."""
+
+
 class Measures:
     """The measurements in `folder`, which must be locked."""
 
@@ -46,13 +53,17 @@ class Measures:
         """`mask.scan` names the case. Where it cannot be measured, the one row says why."""
         verdict, path = mask.verdict or UNCHECKED, self._cache / f"{name_digest(mask.scan)}.json"
         try:
-            for fault in filter(None, (mask.fault, values and values.fault)):
-                raise ScanError(fault)
-            inputs = [fingerprint(mask), values and fingerprint(values), sorted(self.label_map.items())]
+            if mask.fault:
+                raise ScanError(mask.fault)
+            inputs = [fingerprint(mask), values and _of_map(fingerprint, values), sorted(self.label_map.items())]
             key = name_digest(repr([__version__, *inputs, mask.label_names, mask.value_names, mask.side]))
             if (record := read_record(path)).get("key") == key:
                 return replace(Measured(**record["measured"]), verdict=verdict)
             measured = self._measure(mask, values, verdict)
+        except BadMap as error:
+            measured = self.of(mask)
+            rows = [row | {"notes": "; ".join(filter(None, [str(error), row["notes"]]))} for row in measured.rows]
+            return replace(measured, rows=rows, lacks_map=True)
         except OSError:
             raise
         except Exception as error:  # as in a batch, one case never stops the rest
@@ -66,7 +77,7 @@ class Measures:
         """`maps` is by case."""
         cases = tqdm(masks, "Measuring", unit="mask", leave=False, disable=None)
         measured = [self.of(mask, maps[mask.scan] if maps else None) for mask in cases]
-        failed = [one for one in measured if one.failed]
+        failed = [one for one in measured if one.failed or one.lacks_map]
         for one in failed:
             logger.warning("%s: %s", one.case, one.rows[0]["notes"])
         rows, page = write_measures(self.folder, measured, bool(maps))
@@ -76,9 +87,16 @@ class Measures:
     def _measure(self, mask: Case, values: Case | None, verdict: str) -> Measured:
         labels = read_labels(mask, label_map=self.label_map)
         names = mask.label_names or KNEE_NAMES[: None if labels.array.max() > TIBIAL_CARTILAGE else TIBIAL_CARTILAGE]
-        result = morphometry(labels, names, mask.side, _read_map(values) if values else None).measure()
+        if not mask.label_names and (changes := renumbering(load_shape_model(shipped("shape.npz")), labels.sliced())):
+            pairs = ",".join(f"{stored}:{label}" for stored, label in changes.items())
+            after = " after --label_map" if self.label_map else ""
+            raise ScanError(
+                f"it is a knee{after}, but not numbered 1 femur, 2 its cartilage, 3 tibia and 4 its cartilage; "
+                f"renumber with --label_map {pairs}"
+            )
+        result = morphometry(labels, names, mask.side, _of_map(read_volume, values) if values else None).measure()
         if values and labels.array.any() and not any(row.get("map_voxels") for row in result.rows):
-            raise ScanError("its map has no value inside the mask; both must lie in one world space")
+            raise BadMap("its map has no value inside the mask; both must lie in one world space")
         picture = thickness_maps(result.surfaces, result.rows[0]["slice_mm"])
         address = store_picture(self.folder, f"{mask.scan} thickness", picture)
         return Measured(mask.scan, verdict, result.rows, address, result.is_oriented)
@@ -100,26 +118,29 @@ def measure_folder(
     if not by_scan:
         raise UsageError(f"no mask in {masks}")
     cases = [only_one(by_scan[name]) for name in sorted(by_scan)]
-    paired = _paired_maps(cases, maps) if maps else None
+    paired = _paired_maps(cases, maps, Key(masks).column("original")) if maps else None
     with locked(output):
         return Measures(output, label_map).write(cases, paired)
 
 
-def _paired_maps(masks: list[Case], folder: Path) -> dict[str, Case]:
+def _paired_maps(masks: list[Case], folder: Path, originals: Mapping[str, str]) -> dict[str, Case]:
+    """The maps of an anonymised batch may have the names of its scans."""
     paths = {mask.path for mask in masks}
     maps = [case for case in choose_scans(find_cases(folder)) if not case.skipped and case.path not in paths]
     if len(masks) == len(maps) == 1 and (folder.is_file() or maps[0].frames):
         return {masks[0].scan: maps[0]}
-    pairing = pair([replace(mask, name=mask.scan) for mask in masks], maps)
+    present = {pair_key(case.name) for case in maps}
+    names = [mask.scan if mask.scan in present else originals.get(mask.scan, mask.scan) for mask in masks]
+    pairing = pair([replace(mask, name=name) for mask, name in zip(masks, names, strict=True)], maps)
     if pairing.ambiguous or not pairing.pairs:
         unpaired = f"no map in {folder} has the name of a mask, such as {masks[0].scan}"
         raise UsageError("; ".join(pairing.ambiguous) or unpaired)
-    missing = {mask.scan: replace(mask, fault="no map has its name") for mask in pairing.only_left}
+    missing = {mask.scan: replace(mask, fault="none has its name") for mask in pairing.only_left}
     return {mask.scan: values for mask, values in pairing.pairs} | missing
 
 
-def _read_map(case: Case) -> Volume:
+def _of_map(read: Callable[[Case], Any], case: Case) -> Any:
     try:
-        return read_volume(case)
+        return read(case)
     except ScanError as error:
-        raise ScanError(f"its map: {str(error).partition('; choose one')[0]}") from None
+        raise BadMap(f"its map: {str(error).partition('; choose one')[0]}") from None

@@ -33,7 +33,7 @@ class Review:
         self.batch, self.masks = batch, sorted(batch_masks(batch), key=lambda one: ORDER.index(one[0].verdict))
         if not self.masks:
             raise UsageError(f"{batch} holds no masks from `susan segment`")
-        self._sources = {} if scans else Key(batch).inputs()
+        self._sources = {} if scans else Key(batch).column("input")
         self._scans = dict(_by_bytes(find_cases(scans, batch))) if scans else {}
 
     def write(self, folder: Path) -> Outcome:
@@ -42,16 +42,16 @@ class Review:
             for index, (mask, record) in enumerate(tqdm(self.masks, unit="scan", leave=False, disable=None), 1):
                 try:
                     self._add(studies, mask, record)
-                    counts[mask.verdict] += 1
+                    counts[CORRECTED if studies.is_corrected(mask.scan) else mask.verdict] += 1
                 except ScanError as error:
-                    logger.warning("left out: %s: %s", mask.scan, error)
-                    counts["left out"] += 1
+                    logger.warning("not taken: %s: %s", mask.scan, error)
+                    counts["not taken"] += 1
                 if index % SAVED_EVERY == 0:
                     studies.save()
         finally:
             studies.save()
         summary = ", ".join(f"{count} {status}" for status, count in counts.items())
-        return Outcome(f"{summary}. Serve them with `susan label` on {folder}", exit_code=int("left out" in counts))
+        return Outcome(f"{summary}. Serve them with `susan label` on {folder}", exit_code=int("not taken" in counts))
 
     def _add(self, studies: Studies, mask: Case, record: dict[str, Any]) -> None:
         echo = record["about"]["echo"] if "about" in record else (record["key"] or [None, None])[1]

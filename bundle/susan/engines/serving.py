@@ -11,6 +11,8 @@ from susan.engines.installation import BUNDLE_ROOT, model_config
 from susan.errors import UsageError
 from susan.io.atomic import locked, read_json, write_bytes, write_json
 from susan.io.case import file_digest
+from susan.io.labels import KNEE_NAMES
+from susan.io.studies import studies_labels
 from susan.shape.template import TIBIAL_CARTILAGE
 
 HOST = "127.0.0.1"
@@ -36,6 +38,7 @@ def serve(studies: Path, model: Path | None, app: Path, port: int) -> None:
     model_config(model, "inference.json")
     with locked(app):
         copy_bundle(model, app / "model" / NAME)
+        _show_labels(app / "model" / NAME / "configs", "patella" in studies_labels(studies))
         write_bytes(app / "main.py", stock.read_bytes())
         os.environ |= {"MONAI_LABEL_SESSION_PATH": str(app / "sessions"), "MONAI_LABEL_TRACKING_ENABLED": "false"}
         _shut_out_web_pages(port)
@@ -69,7 +72,7 @@ def copy_bundle(model: Path | None, copy: Path) -> None:
 
 def _migrate(configs: Path) -> None:
     """Give a run from before 0.5.0 what MONAI Label needs."""
-    train, inference, metadata = (read_json(configs / f"{name}.json") for name in ("train", "inference", "metadata"))
+    train, inference = (read_json(configs / f"{name}.json") for name in ("train", "inference"))
     if "fine_tuning" in train:
         return
     current = read_json(BUNDLE_ROOT / "configs/train.json")
@@ -77,9 +80,15 @@ def _migrate(configs: Path) -> None:
     verdict = {"_target_": "susan.transforms.Verdictd", "model_doubts": "@model_doubts"}
     inference["postprocessing"]["transforms"].append(verdict)
     write_json(configs / "inference.json", inference)
+
+
+def _show_labels(configs: Path, patella: bool) -> None:
+    """A knee model serves the patella to a batch that had it, or a submitted mask would lose it."""
+    inference, metadata = read_json(configs / "inference.json"), read_json(configs / "metadata.json")
     if inference.get("knee"):
-        output = metadata["network_data_format"]["outputs"]["pred"]
-        output["channel_def"] = dict(list(output["channel_def"].items())[: TIBIAL_CARTILAGE + 1])
+        names = ["background", *KNEE_NAMES[: None if patella else TIBIAL_CARTILAGE]]
+        metadata["network_data_format"]["outputs"]["pred"]["channel_def"] = dict(enumerate(names))
+        write_json(configs / "inference.json", inference | {"patella": patella})
         write_json(configs / "metadata.json", metadata)
 
 

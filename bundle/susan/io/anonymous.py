@@ -50,10 +50,10 @@ class Key:
         self.save()
         return renamed
 
-    def inputs(self) -> dict[str, str]:
-        """Where each case was read, if the batch is anonymised and its key is in place."""
+    def column(self, name: str) -> dict[str, str]:
+        """By case, if the batch is anonymised and its key is in place."""
         rows = read_table(self.path, COLUMNS) if self.mark.exists() and self.path.exists() else []
-        return {row["case"]: row["input"] for _, row in rows}
+        return {row["case"]: row[name].removeprefix(NAME_START) for _, row in rows}
 
     def withheld(self, row: Row) -> Row:
         """Only the notes of a case without a mask can quote its files."""

@@ -45,6 +45,8 @@ def choose_scans(cases: list[Case], series: object = None, echo: int | None = No
 
 def label_maps(cases: list[Case]) -> list[Case]:
     cases = [case for case in cases if not case.skipped and not case.frames]
+    if of_studies := [case for case in cases if case.scan]:
+        return of_studies
     marked = {case.name for case in cases if is_label(case.name) or case.name.endswith("_seg")}
     keys = set(map(pair_key, marked))
     return [

@@ -27,10 +27,17 @@ class Measured:
     picture: str = ""
     is_oriented: bool = False
     failed: bool = False
+    lacks_map: bool = False
 
 
 def write_measures(folder: Path, cases: Sequence[Measured], has_maps: bool) -> tuple[list[Row], Path]:
     rows = [row | {"case": one.case, "verdict": one.verdict} for one in cases for row in one.rows]
+    if (
+        not has_maps
+        and (folder / TABLE).exists()
+        and MAP_COLUMNS[0].encode() in (folder / TABLE).read_bytes().partition(b"\n")[0]
+    ):
+        (folder / TABLE).replace(folder / "measures_with_map.csv")
     write_table(folder / TABLE, (*COLUMNS, *MAP_COLUMNS * has_maps, "notes"), rows)
     ordered = sorted(cases, key=lambda one: (not one.failed, one.verdict != "check"))
     values = {"cases": ordered, "has_maps": has_maps, "scale": thickness, "source": partial(picture_source, folder)}
