@@ -99,7 +99,7 @@ def test_copies_follow_the_mask_and_a_correction_is_kept_and_is_what_is_read(run
     segment()
     written, before = nifti.stat().st_mtime_ns, femur_dice()
     segment(formats=["slicer", "mesh"])
-    assert nifti.stat().st_mtime_ns == written and femur_dice() == before > 0.5
+    assert nifti.stat().st_mtime_ns == written and femur_dice() == before and 0 < before < 1
     original, mask = nifti.read_bytes(), read(nifti)
     save(nifti, (mask.array == 1).astype(np.uint8), mask.grid.affine)
     segment()

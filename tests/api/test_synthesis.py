@@ -76,7 +76,7 @@ def test_another_knee_is_named_before_training_and_no_run_is_begun(pairs, tmp_pa
         shutil.copy(pairs / side / f"{name}.nii", tmp_path / side / "mixed up.nii")
     with pytest.raises(UsageError, match=r"mixed up: .* not the same knee"):
         susan.synthesis_train(tmp_path / "from", tmp_path / "to", tmp_path / "run", max_steps=1)
-    assert {path.name for path in (tmp_path / "run").rglob("*")} <= {".susan", "lock"}
+    assert {path.name for path in (tmp_path / "run").rglob("*")} <= {".susan", "lock", "gate"}
 
 
 def test_all_faults_of_the_pairs_come_in_one_message(tmp_path):

@@ -168,7 +168,7 @@ def test_validation_holds_out_whole_subjects_and_an_epoch_takes_each_slice_once(
     assert (len(slices.training), len(slices.validation), len(slices.held_out)) == (24, 24, 1)
     epoch = torch.cat([batches[step]["image"] for step in range(len(batches))])
     assert sorted(image.sum().item() for image in epoch) == sorted(
-        s.volume.read(s.index).sum().item() for s in slices.training
+        s.sample(1)["image"].sum().item() for s in slices.training
     )
 
 

@@ -153,24 +153,13 @@ def test_slicers_default_training_request_changes_an_older_run_each_time(run, kn
         susan.label(studies, model=BUNDLE_ROOT)
 
 
-def test_a_running_server_takes_up_further_cases_and_keeps_the_patella(tissues, tmp_path):
+def test_a_batch_with_the_patella_is_served_with_it(tissues, tmp_path):
     image, _ = scan_knee(tissues["sagittal"], Protocol("pd", spacing_mm=4.8, field_mm=120), 5)
-
-    def add(name, array, matrix=None):
-        save(tmp_path / f"scans/{name}.nii", array, matrix)
-        susan.segment("scans", "masks", patella=True)
-        susan.review("masks", "studies")
-
-    add("a", image.array, image.grid.affine)
+    susan.segment(save(tmp_path / "a.nii", image.array, image.grid.affine), "masks", patella=True)
+    susan.review("masks", "studies")
     with serving("label", "studies") as client:
         mask, params = infer(client, "ok-00001-a", image.grid)
-        assert mask.max() == len(params["label_names"]) == 6
-        submit(client, "ok-00001-a", mask * (mask < 5), image.grid.affine)
-        add("b", noise((40, 40, 8)))
-        offered = (
-            time.sleep(0.2) or client.post("/activelearning/first", json={}).json().get("id") for _ in range(150)
-        )
-        assert "check-00002-b" in offered
+    assert mask.max() == len(params["label_names"]) == 6
 
 
 def test_a_run_folder_works_as_it_is_in_the_stock_app(run, knees, tmp_path):

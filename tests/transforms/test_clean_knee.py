@@ -75,7 +75,7 @@ def test_the_shape_model_settles_doubt_but_overrules_neither_certainty_nor_a_def
     data = {"image": as_tensor(image.array.astype(np.float32), image.grid)}
     data["fit"] = fit_mask(shapes, Volume(labels.byte().numpy(), image.grid))
     consult, cartilage = ConsultShaped(shipped("profiles.npz"), 0.4), labels == 2
-    assert torch.equal(consult(data | {"pred": sure})["pred"].argmax(0), labels)
+    assert torch.equal(consult(data | {"pred": sure.clone()})["pred"].argmax(0), labels)
     for rival, least, most in ((0, 0.6, 1), (8, 0, 0)):
         unsure = sure.clone()
         unsure[2, cartilage], unsure[rival, cartilage] = 0.45, 0.55

@@ -53,7 +53,7 @@ def studies_labels(root: Path) -> set[str]:
 
 
 class Studies:
-    """Adds cases, also while the server runs. A correction that was made here is never replaced."""
+    """Adds cases, which a running server sees at its next start. A correction that was made here is never replaced."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -91,7 +91,7 @@ class Studies:
         write_json(self.root / RECORDS / f"{key}.json", about)
 
     def save(self) -> None:
-        """Tell MONAI Label of the added cases. It would find their files at its next start anyway."""
+        """Tell MONAI Label of the added cases. If it writes over this, it still finds their files."""
         now = int(time.time())
         with FileLock(self.root / ".lock"):  # the server's own
             store = _read(self.root)
@@ -105,9 +105,6 @@ class Studies:
                 if about["status"] == CORRECTED:
                     entry["labels"]["final"] = {"ext": EXTENSION, "info": info}
             write_json(self.root / DATASTORE, store)
-            for _ in range(2):  # a running server overlooks a replaced file, and may take one change for its own
-                time.sleep(0.05)
-                (self.root / DATASTORE).touch()
         self._added.clear()
 
     def _masks(self, key: str, tag: str) -> list[Path]:
