@@ -35,6 +35,7 @@ class Arm(NamedTuple):
 SHORT = {"max_steps": 5000}  # the length at which recipes and seeds are compared
 ARMS = {
     "default": Arm("Default", {}),
+    "ten-minutes": Arm("Default, in ten minutes", {"max_minutes": 10}),
     "default-0": Arm("Default, shortened", SHORT),
     "default-1": Arm("Default, shortened, seed 1", SHORT | {"seed": 1}),
     "default-2": Arm("Default, shortened, seed 2", SHORT | {"seed": 2}),
@@ -116,12 +117,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS), help="with none, only print the table")
-    parser.add_argument("--jobs", type=int, default=2, help="runs at a time, each on one thread")
+    parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
+    parser.add_argument("--threads", default="1", help="of each run")
     options = parser.parse_args()
     if "SUSAN_DATA" not in os.environ:
         parser.error("SUSAN_DATA is not set")
     hearts = Path(os.environ["SUSAN_DATA"], "heart")
-    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ["OMP_NUM_THREADS"] = options.threads
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
         list(pool.map(partial(measure, hearts, options.output), options.arms))
     if (options.output / "gan-only" / "result.json").exists():

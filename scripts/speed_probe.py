@@ -12,6 +12,7 @@ import torch
 from ignite.engine import Events
 
 import susan
+from susan.engines.allocator import keep_freed_memory
 from susan.engines.workflows import Workflow, recipe_configs
 from susan.networks import PatchGAN, RNet
 
@@ -57,6 +58,7 @@ def steps(source: str, target: str, run: str, device: str, recipe: str, count: s
     for owner, name in ((RNet, "forward"), (RNet, "dual"), (PatchGAN, "forward"), (torch.Tensor, "backward")):
         setattr(owner, name, counted(getattr(owner, name)))
     trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: ends.append((now(), inside[0])))
+    keep_freed_memory()
     trainer.run()
     total, in_networks = (last - first for first, last in zip(ends[WARM_UP_STEPS - 1], ends[-1], strict=True))
     precision = "bfloat16" if trainer.bfloat16 else "float32"

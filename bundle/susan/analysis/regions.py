@@ -60,13 +60,11 @@ class Regions:
         self.side, self.grid = _side(pose), mask.grid
         self.evidence = "anatomy" if self.side != header_side else "header and anatomy" if is_clear else "header"
         self._nodes = [self.fit.to_world(index, bone.nodes) for index, bone in enumerate(model.bones)]
+        self._around_bed = cache(self._find_around_bed)
 
     def locate(self, bone: int, points: np.ndarray) -> Places:
-        usual, nodes = self.fit.model.mean_knee.thickness[bone], self._nodes[bone]
-        region = self._node_regions(bone)
-        from_bed, nearest = KDTree(nodes[usual > BED_MM]).query(nodes)
-        region = np.where(from_bed < ON_BED_MM, region[usual > BED_MM][nearest], -1)
-        _, node = KDTree(nodes).query(points, distance_upper_bound=ON_BED_MM)
+        tree, region = self._around_bed(bone)
+        _, node = tree.query(points, distance_upper_bound=ON_BED_MM)
         return Places(np.append(region, -1)[node], np.append(_depths(self.fit.model, bone), 0)[node])
 
     def bed(self, bone: int) -> np.ndarray:
@@ -91,6 +89,11 @@ class Regions:
         if bone == 0:  # unrolled around an axis through the condyles
             return np.stack([-28 * np.arctan2(y - 8, 27 - z), x], 1)
         return np.stack([-y if bone == 1 else -z, x], 1)
+
+    def _find_around_bed(self, bone: int) -> tuple[KDTree, np.ndarray]:
+        on_bed, nodes = self.fit.model.mean_knee.thickness[bone] > BED_MM, self._nodes[bone]
+        _, nearest = KDTree(nodes[on_bed]).query(nodes, distance_upper_bound=ON_BED_MM)
+        return KDTree(nodes), np.append(self._node_regions(bone)[on_bed], -1)[nearest]
 
     def _core(self, bone: int) -> np.ndarray:
         return _depths(self.fit.model, bone) > CORE_MM

@@ -1,15 +1,24 @@
 """A moving average of a network's weights."""
 
+from functools import cached_property
+
 import torch
 from torch import nn
 
 
-@torch.no_grad()
-def follow(averaged: nn.Module, network: nn.Module, decay: float, step: int) -> None:
-    decay = min(decay, step / (step + 10))  # short at first, to forget the initial weights
-    means, values = (_floats(one) for one in (averaged, network))
-    torch._foreach_lerp_(means, values, 1 - decay)
+class Follower:
+    """Both networks must be on their device before the first step."""
 
+    def __init__(self, averaged: nn.Module, network: nn.Module, decay: float) -> None:
+        self.networks, self.decay = (averaged, network), decay
 
-def _floats(network: nn.Module) -> list[torch.Tensor]:
-    return [one for one in (*network.parameters(), *network.buffers()) if one.is_floating_point()]
+    @torch.no_grad()
+    def follow(self, step: int) -> None:
+        decay = min(self.decay, step / (step + 10))  # short at first, to forget the initial weights
+        torch._foreach_lerp_(self._tensors[0], self._tensors[1], 1 - decay)
+
+    @cached_property
+    def _tensors(self) -> list[list[torch.Tensor]]:
+        return [
+            [one for one in (*own.parameters(), *own.buffers()) if one.is_floating_point()] for own in self.networks
+        ]

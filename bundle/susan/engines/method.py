@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
-from susan.engines.averaging import follow
+from susan.engines.averaging import Follower
 from susan.engines.losses import LeastSquaresGanLoss, LogGanLoss, one_hot
 from susan.networks import RNet
 
@@ -86,8 +86,8 @@ class Susan(nn.Module):
         super().__init__()
         self.B, self.loss, self.weights = B, segmentation_loss, weights
         self.translation, self.self_training, self.augmentation = translation, self_training, augmentation
-        self.averaging = averaging
         self.averaged = copy.deepcopy(B).requires_grad_(False) if averaging else None
+        self._follower = Follower(self.averaged, B, averaging) if self.averaged else None
         self.F = translation.F if translation else None
         self.discriminators = nn.ModuleList([translation.D_X, translation.D_Y] if translation else [])
 
@@ -149,8 +149,8 @@ class Susan(nn.Module):
         return forward + backward
 
     def update_average(self, step: int) -> None:
-        if self.averaged:
-            follow(self.averaged, self.B, self.averaging, step)
+        if self._follower:
+            self._follower.follow(step)
 
     @torch.no_grad()
     def _direct_batch(self, x: Tensor, M_x: Tensor) -> tuple[Tensor, Tensor]:
@@ -163,7 +163,8 @@ class Susan(nn.Module):
     def _self_training_batch(self, settings: SelfTraining, y: Tensor, M_y: Tensor | None) -> tuple[Tensor, Tensor]:
         y = y[: settings.batch]
         masks = one_hot(self.model.eval()(y)) if M_y is None else M_y[: settings.batch]
-        self.B.train(self.training)
+        if not self.averaged:
+            self.B.train(self.training)
         return _augmented(settings.augmentation, y, masks)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from monai.bundle import ConfigWorkflow
 
 from susan.engines import ranks
+from susan.engines.allocator import keep_freed_memory
 from susan.errors import SusanError, UsageError, unwrapped
 from susan.io.outcome import Outcome
 
@@ -91,6 +92,7 @@ def launch() -> Outcome:
 
 def execute() -> Outcome:
     ranks.join()
+    keep_freed_memory()
     parser = running_workflow().parser
     if faults := list(_faults(parser[""])):
         raise UsageError("; ".join(faults))

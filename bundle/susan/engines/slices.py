@@ -38,9 +38,13 @@ class Slice:
     is_labelled: bool
 
     def sample(self, count: int) -> dict[str, torch.Tensor]:
-        indices = np.array(_around(self.index, count, self.step, len(self.volume)))
+        indices = _around(self.index, count, self.step, len(self.volume))
         image = {"image": torch.from_numpy(self.volume.read(indices))}
-        return image if self.labels is None else image | {"label": torch.from_numpy(self.labels.read(self.index)) / 255}
+        return (
+            image
+            if self.labels is None
+            else image | {"label": torch.from_numpy(self.labels.read(self.index) / np.float32(255))}
+        )
 
 
 class Slices:

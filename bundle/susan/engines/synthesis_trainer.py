@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from susan.engines.averaging import follow
+from susan.engines.averaging import Follower
 from susan.engines.pair_batches import PairBatches
 from susan.engines.trainer import ResumableTrainer
 from susan.engines.validation import Choice
@@ -23,8 +23,9 @@ class Synthesis(nn.Module):
 
     def __init__(self, network: nn.Module, loss: nn.Module, averaging: float = 0.0, detail: float = 0.0) -> None:
         super().__init__()
-        self.network, self.loss, self.averaging, self.detail = network, loss, averaging, detail
+        self.network, self.loss, self.detail = network, loss, detail
         self.averaged = copy.deepcopy(network).requires_grad_(False) if averaging else None
+        self._follower = Follower(self.averaged, network, averaging) if self.averaged else None
 
     @property
     def model(self) -> nn.Module:
@@ -41,8 +42,8 @@ class Synthesis(nn.Module):
         return (errors * known).sum() / known.sum().clamp(min=1)
 
     def update_average(self, step: int) -> None:
-        if self.averaged:
-            follow(self.averaged, self.network, self.averaging, step)
+        if self._follower:
+            self._follower.follow(step)
 
 
 class SynthesisTrainer(ResumableTrainer):

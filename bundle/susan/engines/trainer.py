@@ -60,7 +60,7 @@ class ResumableTrainer(Trainer):
             raise UsageError(f"--epochs is a whole number from 1; got {max_epochs!r}")
         super().__init__(device, 1, (), epoch_length=sys.maxsize, decollate=False)
         self.dataset, self.optimizers, self.schedule, self.run_folder = dataset, optimizers, schedule, run_folder
-        self.method = method.to(self.state.device).to(memory_format=torch.channels_last)
+        self.method = method.to(self.state.device).to(memory_format=torch.channels_last).train()
         self.epochs = max_epochs
         self.bfloat16 = precision == "bfloat16" or (precision == "auto" and _has_bfloat16(self.state.device))
         self.history = History()
@@ -125,7 +125,8 @@ class ResumableTrainer(Trainer):
         for optimizer, rates in zip(self.optimizers.values(), self._rates, strict=True):
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * factor
-        self.method.train()
+        if not self.method.training:  # since a validation
+            self.method.train()
         try:
             terms = self.learn(step, batchdata)
         except torch.OutOfMemoryError:

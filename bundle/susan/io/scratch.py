@@ -1,5 +1,7 @@
 """Arrays that wait on disk, so that memory does not grow with their number."""
 
+import math
+import mmap
 import tempfile
 from dataclasses import dataclass
 from typing import IO
@@ -17,9 +19,11 @@ class Kept:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def read(self, indices: int | np.ndarray) -> np.ndarray:
+    def read(self, indices: int | list[int]) -> np.ndarray:
         """Along the first axis. Each read has its own mapping, so none stays in memory and forks share no position."""
-        return np.array(np.memmap(self.file, self.dtype, "r", self.offset, self.shape)[indices])
+        size = math.prod(self.shape) * self.dtype.itemsize
+        with mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_READ, offset=self.offset) as mapped:
+            return np.ndarray(self.shape, self.dtype, mapped).take(indices, 0)
 
 
 class Scratch:
@@ -29,7 +33,7 @@ class Scratch:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
 
     def keep(self, array: np.ndarray) -> Kept:
-        offset = self._file.seek(0, 2)
+        offset = self._file.seek(-self._file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
         self._file.write(np.ascontiguousarray(array).data)
         self._file.flush()
         return Kept(self._file, offset, array.shape, array.dtype)

@@ -70,15 +70,16 @@ class RNet(nn.Module):
         """The translation and the class logits: equation 7. With `count`, only so many images are translated."""
         if self.translation_head is None:
             raise ValueError("this network has no translation branch")
-        features = self._features(image)
-        translated = self._unfolded(self.translation_head(features[:count]), image).float()
+        # Split and not sliced, as the gradient of a slice is not channels-last, which slows all that follows.
+        parts = self._features(image).split([count, len(image) - count] if count and count < len(image) else len(image))
+        translated = self._unfolded(self.translation_head(parts[0]), image).float()
         if self.translation == "residual":
             translated = translated + image[:count]
-        return translated, self._unfolded(self.segmentation_head(features), image)
+        return translated, self._unfolded(torch.cat([self.segmentation_head(part) for part in parts]), image)
 
     def _unfolded(self, output: torch.Tensor, image: torch.Tensor) -> torch.Tensor:
         output = functional.pixel_shuffle(output, self.fold) if self.fold > 1 else output
-        return output[..., : image.shape[-2], : image.shape[-1]]
+        return _cropped(output, *image.shape[-2:])
 
     def _features(self, image: torch.Tensor) -> torch.Tensor:
         height, width = image.shape[-2:]
@@ -95,7 +96,7 @@ class RNet(nn.Module):
                 x = self.merge[level](torch.cat([x, skips[level]], 1))
             if level < len(self.detail):
                 x = x + self.detail[level](x)
-        return x[..., : -(-height // self.fold), : -(-width // self.fold)]
+        return _cropped(x, -(-height // self.fold), -(-width // self.fold))
 
     def _add_refined(self, widths: Sequence[int]) -> None:
         def block(inputs: int, outputs: int, stride: int = 1, per_image: bool = False) -> nn.Sequential:
@@ -122,6 +123,10 @@ class RNet(nn.Module):
             )
             self.up.append(nn.Sequential(double, nn.BatchNorm2d(outer), dropout, nn.ReLU()))
             self.merge.append(nn.Identity())
+
+
+def _cropped(x: torch.Tensor, height: int, width: int) -> torch.Tensor:
+    return x if x.shape[-2:] == (height, width) else x[..., :height, :width]
 
 
 def _residual(width: int) -> nn.Sequential:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from monai.transforms import Randomizable, Transform
 from torch import Tensor
@@ -43,16 +44,24 @@ class RandContrastd(Randomizable, Transform):
     """Changes each image of "image" with probability `prob`. "label" is one-hot, and is never changed."""
 
     def __init__(self, prob: float) -> None:
-        self.prob = prob
+        self.prob, self.R = prob, np.random.RandomState()
+
+    def set_random_state(self, seed: int | None = None, state: np.random.RandomState | None = None) -> Randomizable:
+        if seed is None:
+            return super().set_random_state(seed, state)
+        self.R.seed(seed)  # this happens at every step, and a new generator takes ten times as long
+        return self
 
     @abstractmethod
     def change(self, images: Tensor, labels: Tensor, draws: Draws) -> Tensor: ...
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        images = data["image"].clone()
-        chosen = torch.from_numpy(self.R.uniform(size=len(images)) < self.prob)
-        if chosen.any():
-            with torch.autocast(images.device.type, enabled=False):
-                draws = Draws(self.R.randint(2**31 - 1), images[chosen])
-                images[chosen] = self.change(draws.images, data["label"][chosen], draws)
-        return data | {"image": images}
+        images, labels = data["image"], data["label"]
+        chosen = torch.from_numpy(np.flatnonzero(self.R.uniform(size=len(images)) < self.prob)).to(images.device)
+        if not len(chosen):
+            return data
+        is_all = len(chosen) == len(images)
+        own, labels = (one if is_all else one.index_select(0, chosen) for one in (images, labels))
+        with torch.autocast(images.device.type, enabled=False):
+            changed = self.change(own, labels, Draws(self.R.randint(2**31 - 1), own))
+        return data | {"image": changed if is_all else images.index_copy(0, chosen, changed)}

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from monai.transforms import Randomizable, Transform
 from torch.nn import functional
@@ -17,16 +18,18 @@ class RandPatchd(Randomizable, Transform):
 
     def __init__(self, size: int, degrees: float, zoom: float, stretch: float, shift: float) -> None:
         self.size, self.degrees, self.zoom, self.stretch, self.shift = size, degrees, zoom, stretch, shift
+        steps = (2 * torch.arange(size) + 1) / size - 1
+        self._pixels = torch.cartesian_prod(torch.ones(1), steps, steps).flip(1)  # x, y and 1
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         turn, zoom, stretch, *offsets = self.R.uniform(-1, 1, 5).tolist()
         cos, sin = math.cos(math.radians(turn * self.degrees)), math.sin(math.radians(turn * self.degrees))
-        scale = torch.tensor([zoom * self.zoom + stretch * self.stretch, zoom * self.zoom - stretch * self.stretch])
-        sides = torch.tensor(data["image"].shape[:0:-1])  # width, height
-        centre = torch.tensor(offsets) * ((sides - self.size).clamp(min=0) + 2 * self.shift * self.size)
-        linear = torch.tensor([[cos, -sin], [sin, cos]]) * scale.exp() * self.size
-        matrix = torch.cat([linear, centre[:, None]], 1) / sides[:, None]
-        grid = functional.affine_grid(matrix[None], [1, 1, self.size, self.size], align_corners=False)
+        scale = np.exp([zoom * self.zoom + stretch * self.stretch, zoom * self.zoom - stretch * self.stretch])
+        sides = np.array(data["image"].shape[:0:-1])  # width, height
+        centre = offsets * ((sides - self.size).clip(min=0) + 2 * self.shift * self.size)
+        linear = np.array([[cos, -sin], [sin, cos]]) * scale * self.size
+        matrix = (np.vstack([linear.T, centre]) / sides).astype(np.float32)
+        grid = (self._pixels @ torch.from_numpy(matrix)).view(1, self.size, self.size, 2)
         return data | {
             key: functional.grid_sample(data[key][None], grid, padding_mode="border", align_corners=False)[0]
             for key in {"image", "label"} & data.keys()
