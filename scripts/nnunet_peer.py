@@ -6,7 +6,6 @@ Arguments: a folder with imagesTr and labelsTr below raw/Dataset001_Knee, the co
 import json
 import os
 import resource
-import shutil
 import sys
 import time
 from pathlib import Path
@@ -41,7 +40,7 @@ def main() -> None:
         return logits
 
     predictor.predict_logits_from_preprocessed_data = timed
-    shutil.rmtree(folder / "masks", ignore_errors=True)
+    (folder / "masks").mkdir(exist_ok=True)
     start = time.perf_counter()
     predictor.predict_from_files_sequential(str(data / "imagesTr"), str(folder / "masks"))
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
