@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import ndimage
 from tqdm import trange
 
 from susan.engines.installation import shipped
@@ -33,7 +34,9 @@ def surfaces(model: ShapeModel, labels: Volume) -> Iterator[tuple[np.ndarray, ..
     for index, bone in enumerate(model.bones[:2]):
         points = fit.to_world(index, bone.nodes)
         normals = bone.normal(bone.nodes) @ fit.pose[:3, :3] / pose_scale(fit.pose)
-        seen = profiles.rays(labels, points, normals, RAY_MM, order=0)
+        seen = ndimage.map_coordinates(
+            labels.array, profiles.ray_voxels(labels, points, normals, RAY_MM), order=0, mode="nearest"
+        )
         inside, covering = ((seen == BONES[index] + more).sum(1) * 0.2 for more in (0, 1))
         crossed = (seen[:, 0] == BONES[index]) & (inside < 8)
         found = points + (inside - 4)[:, None] * normals, normals, covering, model.mean_knee.thickness[index]

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 from nibabel.affines import apply_affine
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import linalg, ndimage, special
+from scipy import linalg, special
 
 from susan.io.atomic import write_bytes
 from susan.io.volume import Volume
 from susan.registration.intensity import evened
 from susan.registration.resample import coarsened
+from susan.shape.trilinear import trilinear
 
 STEP_MM = 0.5
 BONE_WINDOW_MM = np.arange(-6, 4.1, STEP_MM)
@@ -45,14 +46,18 @@ def load_profiles(path: Path) -> Profiles:
 
 def prepared(scan: Volume) -> Volume:
     """The image that profiles are read from."""
-    return evened(coarsened(scan, STEP_MM))
+    coarse = coarsened(scan, STEP_MM)
+    return evened(Volume(np.ascontiguousarray(coarse.array), coarse.grid))
 
 
-def rays(image: Volume, points: np.ndarray, normals: np.ndarray, depths: np.ndarray, order: int = 1) -> np.ndarray:
+def rays(image: Volume, points: np.ndarray, normals: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """(point, depth) values."""
+    return trilinear(image.array, ray_voxels(image, points, normals, depths))
+
+
+def ray_voxels(image: Volume, points: np.ndarray, normals: np.ndarray, depths: np.ndarray) -> np.ndarray:
     to_voxels = np.linalg.inv(image.grid.affine)
-    where = apply_affine(to_voxels, points).T[..., None] + (to_voxels[:3, :3] @ normals.T)[..., None] * depths
-    return ndimage.map_coordinates(image.array, where, order=order, mode="nearest")
+    return apply_affine(to_voxels, points).T[..., None] + (to_voxels[:3, :3] @ normals.T)[..., None] * depths
 
 
 def in_view(image: Volume, points: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine
-from scipy import ndimage
 
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
@@ -18,6 +17,7 @@ from susan.shape.profiles import Profiles, prepared
 from susan.shape.register import pose_scale
 from susan.shape.search import joint_candidates
 from susan.shape.template import BONES, CORNER
+from susan.shape.trilinear import trilinear
 
 CANDIDATES, FINALISTS = 3, 3
 ROUGH = [Stage(12, 10, 5, 3)] * 3 + [Stage(12, 7, 5, 0.3)] * 3 + [Stage(12, 5, 5, 0.05)] * 2
@@ -97,12 +97,10 @@ def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) ->
         coarse = np.vstack([(onto - CORNER).T, one.bone.distance_beside(onto)]).reshape(4, *counts).astype(np.float32)
         inner, thickness = one.bone.field / scale - one.bone.spread(one.offsets), one.bone.spread(cartilage)
         for index, row in enumerate(across):
-            *where, distance = rows @ np.tensordot(row, coarse, (0, 1)) @ columns.T
-            near = distance < 10
-            where = [axis[near] for axis in where]
-            bone, thick = (
-                ndimage.map_coordinates(field, where, order=1, mode="nearest") for field in (inner, thickness)
-            )
+            fine = rows @ np.tensordot(row, coarse, (0, 1)) @ columns.T
+            near = fine[3] < 10
+            where = np.stack([axis[near] for axis in fine[:3]])
+            bone, thick = trilinear(inner, where), trilinear(thickness, where)
             score = np.where(bone < 0, bone - 100, np.where(thick > THINNEST_MM, bone - thick, 1))
             wins = score < depth[index][near]
             near[near] = wins

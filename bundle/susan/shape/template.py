@@ -7,6 +7,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from susan.shape.trilinear import trilinear
+
 FEMUR, FEMORAL_CARTILAGE, TIBIA, TIBIAL_CARTILAGE, PATELLA, PATELLAR_CARTILAGE, MENISCUS = range(1, 8)
 CARTILAGE_DEFECT = 8  # a class of the knee network, and in no mask
 NAMES = ("femur", "femoral cartilage", "tibia", "tibial cartilage", "patella", "patellar cartilage", "meniscus")
@@ -44,7 +46,7 @@ class Bone:
     field: np.ndarray
 
     def distance(self, points: np.ndarray) -> np.ndarray:
-        return ndimage.map_coordinates(self.field, (points - CORNER).T, order=1, mode="nearest")
+        return trilinear(self.field, (points - CORNER).T)
 
     def distance_beside(self, points: np.ndarray) -> np.ndarray:
         """Also right for points to the side of the field. Above and below it, the shaft is taken to go on."""
