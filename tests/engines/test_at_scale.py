@@ -123,11 +123,19 @@ def test_the_tasks_of_a_job_array_make_one_table(run, scans, expected, tmp_path,
     outcomes = [
         susan.segment(scans, out, model=run, formats="slicer", part=f"{k}/3", anonymise=anonymise) for k in (2, 1, 3)
     ]
-    assert [(len(one.rows), one.exit_code) for one in outcomes] == [(2, 0), (2, 1), (1, 0)]
+    assert [(len(one.rows), one.exit_code) for one in outcomes] == [(2, 0), (2, 1), (1, 1)]
+    assert [bool(one.report) for one in outcomes] == [False, False, True] and "All parts: 1 failed" in outcomes[
+        2
+    ].summary
     if anonymise:
         assert len(table(out / "results.csv")) == 5 and "constant" in table(tmp_path / "out-key.csv")[0]["notes"]
     else:
         assert contents(out) == expected
+
+
+def test_a_batch_has_no_table_while_a_part_is_missing(run, scans, tmp_path):
+    outcome = susan.segment(scans, tmp_path, model=run, part="7/50")
+    assert outcome.exit_code == 0 and "when all parts have ended" in outcome.summary and not contents(tmp_path)
 
 
 def test_only_other_parts_of_as_many_may_share_a_folder(run, scans, tmp_path):

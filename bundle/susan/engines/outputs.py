@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from susan.engines.formats import Formats
 from susan.engines.measuring import Measures
 from susan.errors import UsageError
 from susan.io.anonymous import Key
-from susan.io.batch import Batch, Product, Row
+from susan.io.batch import Batch, Product, Row, batch_outcome
 from susan.io.case import Case
 from susan.io.outcome import Outcome
 from susan.io.parts import Part, Turn
@@ -57,13 +59,25 @@ class Outputs:
             if self.batch.anonymous:
                 self._key.save()
             every = self.batch.with_other_parts(rows, self.part)
-            if self._turn.end():
-                table = self.batch.finish(every)
-                if self._measures:
-                    self._measures.write([mask for mask, _ in batch_masks(self.folder)])
-                write_batch_report(self.folder, table, self.batch.labels, weights, dict(settings))
-        has_scans = any(not case.skipped for case in self.cases)
-        return self.batch.outcome(rows, self.folder / "report.html", self.part if has_scans else Part())
+            report = self._write_tables(every, weights, settings) if self._turn.end() and every is not None else None
+        if self.part.count == 1:
+            return batch_outcome(rows, report)
+        own = (
+            f"Part {self.part.number} of {self.part.count}: {batch_outcome(rows, None).summary if rows else 'no scans'}"
+        )
+        if every is None or report is None:
+            has_failed = any(row.status == "failed" for row in rows)
+            return Outcome(
+                f"{own}. The tables and the report follow when all parts have ended.", None, int(has_failed), rows
+            )
+        whole = batch_outcome(every, report)
+        return replace(whole, summary=f"{own}. All parts: {whole.summary}", rows=rows)
+
+    def _write_tables(self, rows: list[Row], weights: str, settings: Mapping[str, Any]) -> Path:
+        table = self.batch.finish(rows)
+        if self._measures:
+            self._measures.write([mask for mask, _ in batch_masks(self.folder)])
+        return write_batch_report(self.folder, table, self.batch.labels, weights, dict(settings))
 
     def _follow(self, case: Case, row: Row) -> Row:
         row = self._formats.write(self.folder, case, row)

@@ -13,7 +13,8 @@ PATIENCE = timedelta(days=30)  # a rank may wait for a whole batch; torchrun end
 
 def join() -> None:
     """Meet the other ranks, and take this one's GPU."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "MASTER_ADDR" in os.environ and not distributed.is_initialized():
+    is_started = {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys()
+    if is_started and int(os.environ["WORLD_SIZE"]) > 1 and not distributed.is_initialized():
         if has_cuda := torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
         backend = "cpu:gloo,cuda:nccl" if has_cuda and distributed.is_nccl_available() else "gloo"

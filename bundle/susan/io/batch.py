@@ -91,8 +91,8 @@ class Batch:
             row = Row(case.name, "failed", notes + ("; the earlier file is left as it is" if kept else ""))
         return then(row)
 
-    def with_other_parts(self, rows: list[Row], part: Part) -> list[Row]:
-        """Store this part's rows. Returns those of all parts that have ended, in this call or an earlier one."""
+    def with_other_parts(self, rows: list[Row], part: Part) -> list[Row] | None:
+        """Store this part's rows. Returns those of all parts once each has ended, in this call or an earlier one."""
         folder, key = self.folder / STATE_FOLDER / "parts", [self.suffix, self.weights, self.settings]
         if part.count == 1:
             shutil.rmtree(folder, ignore_errors=True)
@@ -101,7 +101,8 @@ class Batch:
             folder / f"{part.number}-of-{part.count}.json", {"format": FORMAT, "key": key, "rows": [*map(asdict, rows)]}
         )
         found = map(read_record, sorted(folder.glob(f"*-of-{part.count}.json"), key=lambda path: path.stat().st_mtime))
-        return [Row(**row) for one in found if one.get("key") == key for row in one["rows"]]
+        ended = [one["rows"] for one in found if one.get("key") == key]
+        return [Row(**row) for own in ended for row in own] if len(ended) == part.count else None
 
     def finish(self, done: list[Row]) -> list[Row]:
         """Write results.csv: the cases that were `done`, and those of earlier calls whose file is still there."""
@@ -113,14 +114,6 @@ class Batch:
         table = sorted(rows.values(), key=lambda row: (row.case, row.mask))
         write_table(self.folder / "results.csv", ("case", "status", "notes", "mask", "weights"), map(vars, table))
         return table
-
-    def outcome(self, rows: list[Row], report: Path, part: Part) -> Outcome:
-        counts = Counter(row.status for row in rows)
-        summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status]) or NO_SCANS
-        if part.count > 1:  # there may be fewer scans than parts
-            summary = f"Part {part.number} of {part.count}: {summary if rows else 'no scans'}"
-            return Outcome(summary, report, int(counts["failed"] > 0), rows)
-        return Outcome(summary, report, int(counts["failed"] > 0 or not counts["ok"] + counts["check"]), rows)
 
     def _produce(self, case: Case, work: Callable[[], Product]) -> Row:
         name = case.name + self.suffix
@@ -161,6 +154,12 @@ class Batch:
         if self.anonymous:
             return about
         return about | {"source": str(case.path.resolve()), "subject": case.subject}
+
+
+def batch_outcome(rows: list[Row], report: Path | None) -> Outcome:
+    counts = Counter(row.status for row in rows)
+    summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status]) or NO_SCANS
+    return Outcome(summary, report, int(counts["failed"] > 0 or not counts["ok"] + counts["check"]), rows)
 
 
 def trained_on(path: Path) -> dict[Path, str]:
