@@ -87,6 +87,8 @@ def test_the_whole_is_measured_where_medial_cannot_be_found(knee, tmp_path):
 def test_a_field_of_view_that_cuts_cartilage_and_slices_that_miss_it_are_named(knee, tmp_path):
     rows = measured(tmp_path / "cut", knee.array[:78], knee.grid.affine)
     assert [rows[4, region]["cut_off"] for region in ("all", "medial", "lateral")] == [True, False, True]
+    rows = measured(tmp_path / "padded", np.pad(knee.array, 3), knee.grid.affine)
+    assert [rows[label, "all"]["cut_off"] for label in range(1, 6)] == [True, False, True, False, False]
     rows = measured(tmp_path, knee.array[..., ::4], knee.grid.affine @ np.diag([1, 1, 4, 1]))
     assert "thickness_mm" not in rows[4, "medial"] and "axial slices" in rows[4, "medial"]["notes"]
 

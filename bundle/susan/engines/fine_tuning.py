@@ -56,7 +56,7 @@ def _learn(root: Path, studies: Path, steps: int, device: str) -> Outcome:
         outcome = workflow(recipe_configs("fine_tune"), source_dir=studies, **shared).execute()
     write_bytes(folder / "previous.pt", (root / WEIGHTS["target"]).read_bytes())
     write_bytes(folder / "report.html", (run / "report.html").read_bytes())
-    if outcome.warnings:
+    if outcome.warnings and not model["model_doubts"]:  # one that had collapsed keeps its doubts, and may as well learn
         return Outcome("The model is left as it was.", folder / "report.html", warnings=outcome.warnings)
     _remember(root / "run.json", read_json(run / "run.json"))
     write_bytes(root / WEIGHTS["target"], (run / WEIGHTS["target"]).read_bytes())
