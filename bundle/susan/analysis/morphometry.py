@@ -81,7 +81,7 @@ class Morphometry:
 
     def _whole(self, label: int) -> Row:
         box = self.boxes[label - 1] or (slice(1, 1),) * 3
-        row = {"region": ALL, "volume_mm3": self._volume(np.count_nonzero(self.mask.array[box] == label))}
+        row: Row = {"region": ALL, "volume_mm3": self._volume(np.count_nonzero(self.mask.array[box] == label))}
         row["cut_off"] = any(one.start == 0 or one.stop == n for one, n in zip(box, self.mask.grid.shape, strict=True))
         row["cut_off"] |= bool(self.regions) and label in BONES[:2]  # blank margins can hide where the shafts end
         return row | (_statistics(self.samples[2][self.samples[0] == label]) if self.samples else {})
