@@ -6,7 +6,7 @@ import torch
 
 import susan
 from builders import save, voxels
-from susan.analysis.harm import Result, scan_harms
+from susan.analysis.harm import Result, labelled_harms, scan_harms
 from susan.analysis.metrics import dice
 from susan.engines import Muon
 from susan.engines.installation import shipped
@@ -69,6 +69,21 @@ def test_a_sound_mask_may_not_change_much_but_a_doubtful_one_may():
     ):
         (harm,) = scan_harms(names, Result(mask, [], [0.5, 0.6]), after)
         assert cause in harm
+
+
+@pytest.mark.parametrize(
+    ("simulated", "labelled", "cause"),
+    [
+        ((0.8, 0.72), (0.99, 0.86), None),  # a correction began as the model's own mask
+        ((0.8, 0.8), (0.6, 0.595), None),
+        ((0.8, 0.68), (0.6, 0.8), "on simulated knees"),
+        ((0.8, 0.8), (0.6, 0.58), "on the labelled scans"),
+        ((0.8, 0.8), (0.99, 0.83), "on the labelled scans"),
+    ],
+)
+def test_with_labels_only_a_real_fall_in_dice_is_harm(simulated, labelled, cause):
+    harms = labelled_harms(["femoral cartilage"], *([value] for value in (*simulated, *labelled)))
+    assert [cause in harm for harm in harms] == ([True] if cause else [])
 
 
 def test_a_simulated_batch_depends_on_its_number_alone(tmp_path):

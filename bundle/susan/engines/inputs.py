@@ -52,11 +52,13 @@ def labelled_pairs(
 def labelled_targets(folder: Path, targets: list[Case], echo: int | None) -> tuple[list[tuple[Case, Case]], list[str]]:
     """The label maps in `folder`, each with its image from there or else from `targets`. Images may lack a map."""
     cases = find_cases(folder)
-    maps = [case for case in label_maps(cases) if is_label(case.name) or not any(is_label(one.name) for one in cases)]
+    are_marked = any(is_label(case.name) for case in cases)
+    maps = [case for case in label_maps(cases) if is_label(case.name) or not are_marked]
     labels = [case for case in maps if not described(case).is_prediction]
     if not labels:
         return [], [f"{folder} holds no label map" + (" that was corrected" if maps else "")]
-    own = pair([case for case in choose_scans(cases, echo=echo) if not case.skipped and case not in maps], labels)
+    names = {case.name for case in maps}
+    own = pair([case for case in choose_scans(cases, echo=echo) if not case.skipped and case.name not in names], labels)
     other = pair([case for case in targets if not case.skipped], own.only_right)
     faults = [f"{case.name} has no image of its name, in {folder} or among the targets" for case in other.only_right]
     return own.pairs + other.pairs, faults + own.ambiguous + other.ambiguous

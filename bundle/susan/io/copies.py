@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import Any
 
 from susan.io.atomic import STATE_FOLDER, write_bytes, write_json
 from susan.io.case import Case, file_digest
@@ -57,7 +58,7 @@ def without_copies(cases: list[Case]) -> list[Case]:
             case = path.relative_to(folder).as_posix().removesuffix(SLICER_SUFFIX)
             mask, record = folder / (case + MASK_SUFFIX), read_record(_record_path(folder, case))
             if record and mask in paths:
-                if _digest(path) in (record["files"].get(SLICER_SUFFIX), record["replaces"].get(SLICER_SUFFIX)):
+                if _is_as_written(path, record):
                     dropped.add(path)
                 elif _digest(mask) == read_record(record_path(folder, case + MASK_SUFFIX)).get("output"):
                     dropped.add(mask)
@@ -67,8 +68,13 @@ def without_copies(cases: list[Case]) -> list[Case]:
 def is_unedited_copy(folder: Path, case: str, mask_digest: str) -> bool:
     """Whether the case's Slicer file stands as it was written from that mask."""
     record = read_record(_record_path(folder, case))
-    written = [record[key].get(SLICER_SUFFIX) for key in ("files", "replaces") if record]
-    return _digest(folder / (case + SLICER_SUFFIX)) in written and mask_digest in (record["mask"] or ())
+    if not record:
+        return False
+    return _is_as_written(folder / (case + SLICER_SUFFIX), record) and mask_digest in (record["mask"] or ())
+
+
+def _is_as_written(slicer_file: Path, record: dict[str, Any]) -> bool:
+    return _digest(slicer_file) in (record["files"].get(SLICER_SUFFIX), record["replaces"].get(SLICER_SUFFIX))
 
 
 def _record_path(folder: Path, case: str) -> Path:
