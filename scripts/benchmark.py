@@ -85,8 +85,9 @@ class Benchmark:
     def steps(self) -> Table:
         table = [["Recipe", "Precision", "Seconds a step", "Outside the networks' passes"]]
         for recipe, count in (("default", 100), ("paper", 200 if self.device != "cpu" else 3)):
-            for precision in ("auto", "float32"):
-                run = probe("speed_probe.py", "steps", *self._hearts(1), self.device, recipe, count, precision)
+            # The default recipe would compile again when self-training starts, within the timed steps.
+            for mode in ("auto", "float32", *["compiled"] * (recipe == "paper" and self.device != "cpu")):
+                run = probe("speed_probe.py", "steps", *self._hearts(1), self.device, recipe, count, mode)
                 table.append([recipe, run["precision"], f"{run['seconds']:.3f}", f"{run['outside']:.1%}"])
         return table
 

@@ -35,9 +35,13 @@ def train(source: str, target: str, run: str, device: str, recipe: str, count: s
     return {"seconds": time.perf_counter() - start}
 
 
-def steps(source: str, target: str, run: str, device: str, recipe: str, count: str, precision: str) -> dict[str, Any]:
-    """The trainer's own loop without its handlers, with self-training on for the usual share of the steps."""
-    settings = {"labels": LABELS, "max_steps": int(count) + WARM_UP_STEPS, "precision": precision, "device": device}
+def steps(source: str, target: str, run: str, device: str, recipe: str, count: str, mode: str) -> dict[str, Any]:
+    """The trainer's own loop without its handlers, with self-training on for the usual share of the steps.
+
+    `mode` is a precision, or "compiled".
+    """
+    settings = {"labels": LABELS, "max_steps": int(count) + WARM_UP_STEPS, "device": device}
+    settings |= {"precision": "auto", "compile": True} if mode == "compiled" else {"precision": mode}
     settings |= {"self_training#least_steps": 0, "train#handlers": []}
     workflow = Workflow(recipe_configs(recipe), source_dir=source, target_dir=target, output_dir=run, **settings)
     trainer, inside, ends = workflow.get("train#trainer"), [0.0], []
@@ -62,6 +66,7 @@ def steps(source: str, target: str, run: str, device: str, recipe: str, count: s
     trainer.run()
     total, in_networks = (last - first for first, last in zip(ends[WARM_UP_STEPS - 1], ends[-1], strict=True))
     precision = "bfloat16" if trainer.bfloat16 else "float32"
+    precision += ", compiled" * (mode == "compiled")
     return {"seconds": total / (len(ends) - WARM_UP_STEPS), "outside": 1 - in_networks / total, "precision": precision}
 
 

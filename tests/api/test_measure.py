@@ -84,6 +84,18 @@ def test_the_whole_is_measured_where_medial_cannot_be_found(knee, tmp_path):
     assert rows[4, "all"]["side"] == "" and rows[2, "all"]["volume_mm3"] == 0
 
 
+@pytest.mark.parametrize(("depth_mm", "bow_mm"), [(0, 0), (7, 0), (14, 5)])
+def test_cartilage_that_a_blank_margin_cuts_is_named(knee, tmp_path, depth_mm, bow_mm):
+    _, y, z = np.indices(knee.array.shape)  # millimetres
+    seen = y >= y[knee.array == 2].min() + depth_mm + bow_mm * ((z - z[knee.array == 2].mean()) / 30) ** 2
+    rows = measured(tmp_path, knee.array * seen, knee.grid.affine)
+    assert [rows[2, region]["cut_off"] for region in ("all", "medial", "trochlea")] == [
+        depth_mm > 0,
+        depth_mm > 0,
+        False,
+    ]
+
+
 def test_a_field_of_view_that_cuts_cartilage_and_slices_that_miss_it_are_named(knee, tmp_path):
     rows = measured(tmp_path / "cut", knee.array[:78], knee.grid.affine)
     assert [rows[4, region]["cut_off"] for region in ("all", "medial", "lateral")] == [True, False, True]

@@ -21,13 +21,14 @@ def test_masks_and_verdicts_are_those_of_the_cpu(tissues, tmp_path):
         assert on_cpu.status == on_cuda.status and min(dice(ours == n, theirs == n) for n in range(1, 5)) > 0.995
 
 
+@pytest.mark.parametrize("is_compiled", [False, True])
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.01), ("auto", 0.05)])
 def test_training_starts_with_the_losses_of_the_cpu_and_its_model_runs_there(
-    training, knees, tmp_path, precision, tolerance
+    training, knees, tmp_path, precision, tolerance, is_compiled
 ):
     losses = []
     for device, own in (("cpu", "float32"), ("cuda", precision)):
-        training(tmp_path / device, device=device, precision=own).execute()
+        training(tmp_path / device, device=device, precision=own, compile=is_compiled and device == "cuda").execute()
         losses.append(torch.load(tmp_path / device / "checkpoints/last.pt", "cpu")["history"]["losses"][0])
     assert losses[1] == pytest.approx(losses[0], rel=tolerance, abs=1e-3)
     assert susan.segment(knees / "target", tmp_path / "out", model=tmp_path / "cuda", device="cpu").exit_code == 0

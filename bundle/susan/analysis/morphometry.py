@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from susan.analysis.faces import FINE_MM, are_thick
 from susan.analysis.plate import LEAST_COSINE, Plate, measure_plate
 from susan.analysis.regions import CORE_MM, REGIONS, NoRegions, Regions
+from susan.io.geometry import MIN_SLICES
 from susan.io.labels import are_knee
 from susan.io.volume import Volume
 from susan.shape.model import ShapeModel
@@ -23,6 +24,7 @@ LEAST_SEEN = 0.6  # of a region's volume, that thickness times area must account
 MAX_OBLIQUE = 0.12  # of its usual bed; the rest alone would give a biased mean
 MAX_ASTRAY = 0.1  # of a cartilage, away from the fitted knee's
 MAX_UNSEEN_NODES = 4  # about 16 square millimetres of the usual bed
+CUT_MM = 750.0  # area of a mask's outermost layer over its depth; the round sides of real knees give up to 670
 Row = dict[str, Any]
 
 
@@ -48,10 +50,10 @@ class Morphometry:
     def __init__(
         self, mask: Volume, names: Sequence[str], model: ShapeModel, side: str = "", values: Volume | None = None
     ) -> None:
-        self.mask, self.names, self.side = mask.sliced(), names, side
+        self.names, self.side, self.is_knee = names, side, are_knee(names)
+        self.mask = _without_margins(mask.sliced()) if self.is_knee else mask.sliced()
         self.boxes = ndimage.find_objects(self.mask.array, max(len(names), int(self.mask.array.max())))
         self.regions, self.no_regions = None, ""
-        self.is_knee = are_knee(names)
         if self.is_knee:
             try:
                 self.regions = Regions(model, self.mask, side)
@@ -167,6 +169,17 @@ class Morphometry:
 
     def _volume(self, voxels: int | np.integer) -> float:
         return float(voxels * self.mask.grid.spacing.prod())
+
+
+def _without_margins(mask: Volume) -> Volume:
+    """Where a knee ends in a large flat face, the field of view ended, whatever padding follows."""
+    first, last, spacing, filled = np.zeros(3, int), np.array(mask.grid.shape), mask.grid.spacing, mask.array > 0
+    for axis, box in enumerate(next(iter(ndimage.find_objects(filled.view(np.uint8))), ())):
+        least = CUT_MM * spacing[axis] ** 2 / spacing.prod()
+        starts, stops = (np.count_nonzero(filled.take(end, axis)) > least for end in (box.start, box.stop - 1))
+        if box.stop - box.start >= MIN_SLICES:
+            first[axis], last[axis] = box.start if starts else 0, box.stop if stops else last[axis]
+    return Volume(mask.array[*map(slice, first, last)], mask.grid.box(first, last - first))
 
 
 def _denuded(plate: Plate, depth_mm: np.ndarray) -> np.ndarray:

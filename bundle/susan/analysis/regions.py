@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from nibabel.affines import apply_affine
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from susan.analysis.knee_prior import LEAST_POINTS, bone_surfaces
@@ -23,6 +24,7 @@ FIT_MM = 1.0  # the bones are fitted from voxels about this far apart
 ON_BED_MM = 10.0
 BED_MM = 1.1  # of the mean knee's cartilage: the usual bed
 CORE_MM = 5.5  # this far inside the rim of that bed, every sound knee has cartilage
+BENEATH_MM = (0, 2, 4, 6)
 
 
 class NoRegions(Exception):
@@ -57,7 +59,7 @@ class Regions:
             raise NoRegions("the bones are not shaped like an upright knee's")
         if not (is_clear or header_side):
             raise NoRegions("the bones fit a left and a right knee about equally, and the header names no side")
-        self.side, self.grid = _side(pose), mask.grid
+        self.side, self.grid, self._labels = _side(pose), mask.grid, mask.array
         self.evidence = "anatomy" if self.side != header_side else "header and anatomy" if is_clear else "header"
         self._nodes = [self.fit.to_world(index, bone.nodes) for index, bone in enumerate(model.bones)]
         self._around_bed = cache(self._find_around_bed)
@@ -72,9 +74,13 @@ class Regions:
         return np.rint(apply_affine(np.linalg.inv(self.grid.affine), self._nodes[bone][self._core(bone)])).astype(int)
 
     def unseen(self, bone: int) -> np.ndarray:
-        """The region of each of those nodes that lies outside the field of view."""
-        voxels = self.bed(bone)
-        return self._node_regions(bone)[self._core(bone)][((voxels < 0) | (voxels >= self.grid.shape)).any(1)]
+        """The region of each of those nodes that is out of view, or has no bone beneath it, as in a blank margin."""
+        voxels, template, core = self.bed(bone), self.fit.model.bones[bone], self._core(bone)
+        nodes, normals = template.nodes[core], template.normal(template.nodes[core])
+        points = np.stack([self.fit.to_world(bone, nodes - depth * normals) for depth in BENEATH_MM])
+        beneath = np.moveaxis(apply_affine(np.linalg.inv(self.grid.affine), points), -1, 0)
+        has_bone = ndimage.map_coordinates(self._labels, beneath, order=0, mode="nearest").any(0)
+        return self._node_regions(bone)[core][((voxels < 0) | (voxels >= self.grid.shape)).any(1) | ~has_bone]
 
     def facing_slices(self, bone: int, region: int, least_cosine: float) -> float:
         """The share of a region's usual bed whose normal has less than that part within the slices."""

@@ -29,6 +29,7 @@ from susan.io.parts import Part
 from susan.io.read import chosen_volume, scan_hash
 from susan.io.volume import Volume
 from susan.reports.pictures import comparison, overlay
+from susan.transforms import ResampleSlicesd
 from susan.transforms.load_scan import current_grid
 
 KINDS = {  # file name ending, and the text in the header
@@ -58,8 +59,8 @@ class CaseEvaluator(Evaluator):
         kind: str = "mask",
         workers: int | None = None,
     ) -> None:
-        device = torch.empty(0, device=device).device  # with its number, as other threads have another current GPU
-        super().__init__(device, range(len(dataset)), decollate=False)
+        self._on_device = torch.empty(0, device=device)  # other threads have another current GPU
+        super().__init__(self._on_device.device, range(len(dataset)), decollate=False)
         self.dataset, self.model, self.inferer, self.postprocessing = dataset, model, inferer, postprocessing
         self.output_dir, self.labels, self.model_doubts, self.kind = output_dir, labels, model_doubts, kind
         self.settings = running.settings()
@@ -114,7 +115,11 @@ class CaseEvaluator(Evaluator):
         return Product(encode_nifti(result, KINDS[self.kind][1]), scan.notes, doubts, picture)
 
     def _predict_in_room(self, item: dict[str, Any]) -> Product:
-        with self._room.taken_by(chosen_volume(item["image"])[0].grid):
+        grid = chosen_volume(item["image"])[0].grid
+        for step in self.dataset.transform.transforms:
+            if isinstance(step, ResampleSlicesd):  # so that it refuses before any voxel is read
+                step.slice_size(grid.reordered(grid.slice_order()))
+        with self._room.taken_by(grid), torch.cuda.device_of(self._on_device):
             return self.predict(item)
 
     def _iteration(self, engine: Any, row: Any) -> dict[str, Any]:

@@ -2,9 +2,12 @@
 
 import multiprocessing
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from multiprocessing.connection import wait
 from typing import Any
 
 import torch
@@ -13,6 +16,7 @@ from torch.utils.data import DataLoader
 from susan.errors import SusanError, UsageError
 
 MOST_LOADERS = 8
+DYING_SECONDS = 5  # a process closes its connections a moment before it ends
 
 
 @contextmanager
@@ -32,12 +36,35 @@ def loaded(dataset: Any, numbers: Iterable[int], device: torch.device, loaders: 
         yield (dataset[number] for number in numbers)
         return
     context, is_pinned = multiprocessing.get_context("fork"), device.type == "cuda"
-    batches = DataLoader(
+    loader = DataLoader(
         dataset, None, sampler=numbers, num_workers=loaders, multiprocessing_context=context, pin_memory=is_pinned
     )
+    batches: Any = iter(loader)
+    with _without_child_signal():
+        try:
+            yield _watched(batches)
+        finally:
+            batches._shutdown_workers()  # or they would live as long as an error's traceback
+
+
+@contextmanager
+def _without_child_signal() -> Iterator[None]:
+    """Torch's handler raises wherever the program is when a loader dies, even while an error is being reported."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
-        yield (batch for batch in batches)
-    except (RuntimeError, ConnectionError, EOFError) as error:
-        if isinstance(error, RuntimeError) and "DataLoader worker" not in str(error):
+        yield
+    finally:
+        signal.signal(signal.SIGCHLD, handler)
+
+
+def _watched(batches: Any) -> Iterator[Any]:
+    """A loader's death shows as one of many errors, depending on the moment."""
+    try:
+        yield from batches
+    except Exception as error:
+        if not wait([worker.sentinel for worker in batches._workers], DYING_SECONDS):
             raise
         raise SusanError("a loader process died, most often for lack of memory. The same command resumes") from error

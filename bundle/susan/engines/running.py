@@ -29,7 +29,7 @@ FOLDER_IDS = (
 )
 LABEL_IDS = ("fine_tuning", "validate")  # for MONAI Label
 # Where data is, what runs it and how it is written: not settings.
-SWITCH_IDS = ("formats", "anonymise", "part", "loaders")  # in no config, so that they work with any run
+SWITCH_IDS = ("formats", "anonymise", "part", "loaders", "compile")  # in no config, so that they work with any run
 LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo", "jobs", *SWITCH_IDS, *LABEL_IDS)
 JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
 ENTRY_IDS = (*JOB_IDS, *LABEL_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")

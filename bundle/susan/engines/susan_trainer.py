@@ -8,7 +8,7 @@ import torch
 from monai.transforms import Randomizable
 
 from susan.engines.method import Batch, Susan
-from susan.engines.trainer import ResumableTrainer
+from susan.engines.trainer import Losses, ResumableTrainer
 
 
 class SusanTrainer(ResumableTrainer):
@@ -29,18 +29,17 @@ class SusanTrainer(ResumableTrainer):
             yield
 
     def unpack(self, batch: dict[str, torch.Tensor]) -> Batch:
-        moved = {key: value.to(self.state.device, non_blocking=True) for key, value in batch.items()}
+        moved = {key: value.to(self.state.device, non_blocking=True) for key, value in self.fitting(batch).items()}
         labelled = (moved["labelled"], moved["labelled_label"]) if "labelled" in moved else None
         return Batch(moved["image"], moved["label"], moved["target"], moved.get("target_label"), labelled)
 
     def save_model(self) -> None:
         self.run_folder.save_model(self.method.model, self.method.F)
 
-    def learn(self, step: int, batch: dict[str, torch.Tensor]) -> dict[str, float]:
+    def losses(self, step: int, batch: dict[str, torch.Tensor]) -> tuple[dict[str, torch.Tensor], Losses]:
         method, (x, M_x, y, M_y, labelled) = self.method, self.unpack(batch)
         with self.seeded(self.batch_number(step)), self.autocast():
             result = method.generator_pass(x, M_x, y, self.progress, step, M_y, labelled)
             judging = method.discriminator_loss(x, y, result)
-        terms = self._finite(result.terms | ({} if judging is None else {"discriminator": judging}))
-        self._descend({("D",): judging, ("B", "F"): method.generator_loss(result)})
-        return terms
+        terms = result.terms | ({} if judging is None else {"discriminator": judging})
+        return terms, {("D",): judging, ("B", "F"): method.generator_loss(result)}

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from susan.engines.averaging import Follower
 from susan.engines.pair_batches import PairBatches
-from susan.engines.trainer import ResumableTrainer
+from susan.engines.trainer import Losses, ResumableTrainer
 from susan.engines.validation import Choice
 
 DETAIL_PIXELS = 7
@@ -51,14 +51,13 @@ class SynthesisTrainer(ResumableTrainer):
 
     method: Synthesis
 
-    def learn(self, step: int, batch: dict[str, Tensor]) -> dict[str, float]:
+    def losses(self, step: int, batch: dict[str, Tensor]) -> tuple[dict[str, Tensor], Losses]:
+        batch = self.fitting(batch)
         image, target, focus = (batch[key].to(self.state.device) for key in ("image", "target", "focus"))
         with self.autocast():
             found = self.method.network(image).float()
         loss = self.method.error(found, target, focus)
-        terms = self._finite({"error": loss})
-        self._descend({("network",): loss})
-        return terms
+        return {"error": loss}, {("network",): loss}
 
     def save_model(self) -> None:
         self.run_folder.save_model(self.method.model, None)
@@ -74,7 +73,7 @@ class PairValidation(Choice):
     @torch.no_grad()
     def measure(self, trainer: SynthesisTrainer) -> dict[str, float]:
         network, values = trainer.method.eval().model, []
-        for batch in (self.dataset[index] for index in range(self.batches)):
+        for batch in (trainer.fitting(self.dataset[index]) for index in range(self.batches)):
             image, target = batch["image"], batch["target"]
             found = network(image.to(trainer.state.device)).cpu()
             for axis in (1, 2, 3):

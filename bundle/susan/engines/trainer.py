@@ -1,8 +1,9 @@
 """The training loop, and the state that a resume needs."""
 
 import logging
+import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -13,12 +14,14 @@ from ignite.engine import Events
 from monai.engines import Trainer
 
 from susan.engines import ranks, running
+from susan.engines.compiling import compile_networks
 from susan.engines.loading import loaded
 from susan.engines.run_folder import RunFolder
 from susan.engines.schedule import Schedule
 from susan.errors import SusanError, UsageError
 
 HISTORY_STEPS = 10  # loss curves keep every tenth step
+Losses = Mapping[tuple[str, ...], torch.Tensor | None]  # each by the names of the optimisers that it moves
 logger = logging.getLogger(__name__)
 
 
@@ -28,6 +31,7 @@ class History:
     validations: list[dict[str, float]] = field(default_factory=list)
     chosen: dict[str, float] = field(default_factory=dict)  # the validation of the weights in models/
     finished: bool = False
+    batch_share: float = 1.0  # of each batch, that fits into the GPU's memory
 
 
 class ResumableTrainer(Trainer):
@@ -69,6 +73,8 @@ class ResumableTrainer(Trainer):
         self._register_handlers(() if ranks.rank() else train_handlers)
         config = running.running_workflow().parser[""]
         self._loaders = config.get("loaders")
+        if config.get("compile"):
+            compile_networks(self.method)
         if self.state.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
         self.add_event_handler(Events.ITERATION_COMPLETED, self._stop_if_finished)
@@ -87,7 +93,12 @@ class ResumableTrainer(Trainer):
         if not self.history.finished:
             numbers = map(self.batch_number, count(self.state.iteration))
             with loaded(self.dataset, numbers, self.state.device, self._loaders) as self.data_loader:
-                super().run()
+                try:
+                    super().run()
+                except torch.OutOfMemoryError:
+                    raise SusanError(
+                        "the GPU has too little free memory. The same command resumes, also with --device cpu"
+                    ) from None
 
     def batch_number(self, step: int) -> int:
         """The ranks take the batches in turn."""
@@ -103,18 +114,42 @@ class ResumableTrainer(Trainer):
         }
 
     def facts(self) -> dict[str, Any]:
+        share = self.history.batch_share
         return {
             "Steps": f"{self.state.iteration}, in {self.schedule.elapsed / 60:.1f} minutes",
             "Chosen step": self.history.chosen.get("step", "none"),
             "Device": f"{self.state.device}, {'bfloat16' if self.bfloat16 else 'float32'}",
-        }
+        } | ({"Batches": f"cut to {share:.0%}, to fit into the GPU's memory"} if share < 1 else {})
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.state.device.type, torch.bfloat16, self.bfloat16)
 
-    def learn(self, step: int, batch: dict[str, torch.Tensor]) -> dict[str, float]:
-        """Update the networks. Returns the losses."""
+    def fitting(self, batch: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """As much of `batch` as there is memory for."""
+        return {key: value[: math.ceil(len(value) * self.history.batch_share)] for key, value in batch.items()}
+
+    def losses(self, step: int, batch: dict[str, torch.Tensor]) -> tuple[dict[str, torch.Tensor], Losses]:
+        """The terms to record, and the losses to follow, which may share a graph."""
         raise NotImplementedError
+
+    def learn(self, step: int, batch: dict[str, torch.Tensor]) -> dict[str, float]:
+        """Update the networks. Returns the terms of the losses."""
+        while True:
+            try:
+                terms = self._differentiate(step, batch)
+                break
+            except torch.OutOfMemoryError:
+                if (size := max(map(len, self.fitting(batch).values()))) == 1:
+                    raise
+            self.history.batch_share /= 2
+            logger.warning("A batch of %d does not fit into the GPU's memory; going on with half.", size)
+            self.method.train().zero_grad()
+        # The ranks meet only here, so each may have tried as often as it had to.
+        ranks.average([one.grad for one in self._parameters(self.optimizers) if one.grad is not None])
+        for optimizer in self.optimizers.values():
+            optimizer.step()
+            optimizer.zero_grad()
+        return terms
 
     def save_model(self) -> None:
         raise NotImplementedError
@@ -127,12 +162,7 @@ class ResumableTrainer(Trainer):
                 group["lr"] = rate * factor
         if not self.method.training:  # since a validation
             self.method.train()
-        try:
-            terms = self.learn(step, batchdata)
-        except torch.OutOfMemoryError:
-            raise SusanError(
-                "a batch does not fit into the GPU's memory; start a run with a lower batch_size"
-            ) from None
+        terms = self.learn(step, batchdata)
         if ranks.count() > 1:
             ranks.average([one for one in self.method.buffers() if one.is_floating_point()])
         self.method.update_average(step)
@@ -146,21 +176,17 @@ class ResumableTrainer(Trainer):
         if self.history.finished:
             self.terminate()
 
-    def _descend(self, losses: Mapping[tuple[str, ...], torch.Tensor | None]) -> None:
-        """Each loss moves the optimisers that it is listed by, and no others. The losses may share a graph."""
-        gradients = []
+    def _differentiate(self, step: int, batch: dict[str, torch.Tensor]) -> dict[str, float]:
+        terms, losses = self.losses(step, batch)
+        values = self._finite(terms)
         for position, (names, loss) in enumerate(losses.items(), 1):
             if loss is not None:
-                groups = [
-                    group for name in names if name in self.optimizers for group in self.optimizers[name].param_groups
-                ]
-                parameters = [one for group in groups for one in group["params"]]
-                loss.backward(inputs=parameters, retain_graph=position < len(losses))
-                gradients += [one.grad for one in parameters if one.grad is not None]
-        ranks.average(gradients)
-        for optimizer in self.optimizers.values():
-            optimizer.step()
-            optimizer.zero_grad()
+                loss.backward(inputs=self._parameters(names), retain_graph=position < len(losses))
+        return values
+
+    def _parameters(self, names: Iterable[str]) -> list[torch.Tensor]:
+        groups = [group for name in names if name in self.optimizers for group in self.optimizers[name].param_groups]
+        return [one for group in groups for one in group["params"]]
 
     def _finite(self, terms: dict[str, torch.Tensor]) -> dict[str, float]:
         values = {name: term.item() for name, term in terms.items()}

@@ -7,33 +7,49 @@ from nibabel.affines import from_matvec
 from torch.nn import functional
 
 from susan.errors import ScanError, UsageError
+from susan.io.geometry import Grid
 from susan.transforms.load_scan import current_grid
 from susan.transforms.regrid import Regridd
 
+SLAB_SLICES = 32  # what a GPU holds at once
 MAX_SIDE = 2048  # pixels
+MAX_PROBABILITIES = 2**31  # 8.6 GB: the knee model's for 512 slices of 400 x 400 mm
 
 
 class ResampleSlicesd(Regridd):
     """Bilinear, to pixels of about `pixel_mm` or to `size` x `size`, over the same field of view.
 
     A label map becomes one channel a class, holding the class's share of each pixel from 0 to 255. That keeps
-    borders where they were to a fraction of a pixel.
+    borders where they were to a fraction of a pixel. `device` does the work, and the result is on the CPU.
     """
 
-    def __init__(self, classes: int, pixel_mm: float | None = None, size: int | None = None) -> None:
+    def __init__(
+        self, classes: int, pixel_mm: float | None = None, size: int | None = None, device: torch.device | str = "cpu"
+    ) -> None:
         if not (size or (pixel_mm and pixel_mm > 0)):
             raise UsageError(f"pixel_mm must be above zero; got {pixel_mm!r}")
-        self.classes, self.pixel_mm, self.size = classes, pixel_mm, size
+        self.classes, self.pixel_mm, self.size, self.device = classes, pixel_mm, size, device
 
-    def regrid(self, image: MetaTensor, voxels: torch.Tensor, is_label: bool) -> tuple[torch.Tensor, np.ndarray]:
-        grid = current_grid(image)
+    def slice_size(self, grid: Grid) -> list[int]:
+        """For a `grid` in slice order. One that would take too much memory is refused."""
         # The nudge rounds exact halves alike, whatever a float32 header did to the spacing.
         size = [self.size or max(1, round(mm / self.pixel_mm + 1e-3)) for mm in (grid.spacing * grid.shape)[1:]]
         if max(size) > MAX_SIDE:
             raise ScanError(f"too large: {grid} gives slices of {max(size)} pixels, and the limit is {MAX_SIDE}")
+        if (count := self.classes * int(grid.shape[0]) * size[0] * size[1]) > MAX_PROBABILITIES:
+            raise ScanError(
+                f"too large: {grid} takes {count / MAX_PROBABILITIES:.1f} times the memory that a scan may; crop it"
+            )
+        return size
+
+    def regrid(self, image: MetaTensor, voxels: torch.Tensor, is_label: bool) -> tuple[torch.Tensor, np.ndarray]:
+        size = self.slice_size(grid := current_grid(image))
 
         def resized(slices: torch.Tensor) -> torch.Tensor:
-            return functional.interpolate(slices.float(), size, mode="bilinear", antialias=True)
+            slabs = (slab.to(self.device).float() for slab in slices.split(SLAB_SLICES, 1))
+            return torch.cat(
+                [functional.interpolate(one, size, mode="bilinear", antialias=True).cpu() for one in slabs], 1
+            )
 
         if is_label:
             voxels = torch.cat([(resized(voxels == label) * 255).round().byte() for label in range(self.classes)])

@@ -19,10 +19,11 @@ class RestoreGridd(Transform):
 
     Class probabilities are interpolated and then decided, a slice at a time, which neither shifts a thin structure nor
     holds every class at full size. With `intensity`, a mean and a deviation, "pred" is an image and is scaled to them.
+    `device` does the work.
     """
 
-    def __init__(self, intensity: list[float] | None = None) -> None:
-        self.intensity = intensity
+    def __init__(self, intensity: list[float] | None = None, device: torch.device | str = "cpu") -> None:
+        self.intensity, self.device = intensity, device
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         image, prediction = data["image"], torch.as_tensor(data["pred"]).as_subclass(torch.Tensor)
@@ -40,8 +41,12 @@ class RestoreGridd(Transform):
             restored = np.zeros(turned.shape, np.uint8)
         for index, channels in enumerate(prediction.unbind(1)):
             if self.intensity or channels[0].min() <= 0.5:
-                resized = functional.interpolate(channels[None], (height, width), mode="bilinear")[0].cpu().numpy()
-                plane = resized[0] if self.intensity else likeliest(resized)
+                resized = functional.interpolate(channels[None].to(self.device), (height, width), mode="bilinear")[0]
+                plane = resized[0].cpu().numpy() if self.intensity else _decided(resized)
                 restored[index, top : top + height, left : left + width] = plane
         restored = orientations.apply_orientation(restored, orientations.ornt_transform(SLICE_ORDER, order))
         return data | {"pred": as_tensor(restored, grid)}
+
+
+def _decided(probabilities: torch.Tensor) -> np.ndarray:
+    return likeliest(probabilities.numpy()) if probabilities.is_cpu else probabilities.argmax(0).byte().cpu().numpy()
