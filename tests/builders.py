@@ -2,10 +2,13 @@
 
 import csv
 import itertools
+import sys
 
 import nibabel as nib
 import numpy as np
 import pydicom
+import pytest
+import torch
 from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 from pydicom.dataset import Dataset, FileMetaDataset
@@ -24,6 +27,7 @@ AXIS_ORDERS = [
 ]
 PATIENT = {"PatientName": "Quillfeather^Orla", "PatientID": "MRN88421907", "PatientBirthDate": "19570314"}
 WHOLE_FILE = {"enforce_file_format": True} if pydicom.__version__ >= "3" else {"write_like_original": False}
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs fork and POSIX signals")
 # Networks so small that a run takes seconds. Their masks are poor, but are the same for the same scan.
 TINY = {
     "network_def#widths": [8, 8, 16],
@@ -117,3 +121,8 @@ def knee_labels(model, knee, matrix=None, spacing=2.0):
         labels[near[band[distance[band] < thickness[KDTree(bone.nodes).query(onto[band])[1]]]]] = label + 1
         labels[near[distance < 0]] = label
     return Volume(labels.reshape(shape), Grid(tuple(shape), to_frame if matrix is None else matrix @ to_frame))
+
+
+def same_weights(first, second):
+    first, second = torch.load(first), torch.load(second)
+    return all(torch.equal(first[name], second[name]) for name in first)

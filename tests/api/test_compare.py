@@ -38,6 +38,14 @@ def dice_rows(folder, name):
     return [row for row in table(folder / "out" / f"comparison_{name}.csv") if row["metric"] == "dice"]
 
 
+def test_a_scan_that_the_case_list_does_not_use_is_not_scored(folders):
+    susan.inspect(shutil.copytree(folders / "truth", folders / "scans"), cases=(path := folders / "cases.csv"))
+    path.write_text(path.read_text("utf-8").replace("patient03,yes", "patient03,no"), "utf-8")
+    (folders / "good/patient03_seg.nii.gz").unlink()
+    outcome = compared(folders, "good", images=path)
+    assert outcome.exit_code == 0 and len(outcome.rows) == 11 and "skipped: patient03" in outcome.warnings[0]
+
+
 def test_the_figures_have_their_closed_forms(folders):
     assert compared(folders, "good", "poor").exit_code == 0
     lengths = 17 - np.arange(12)

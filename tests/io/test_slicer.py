@@ -55,6 +55,15 @@ def test_a_cropped_renumbered_layered_file_gives_the_mask(tmp_path_factory, orde
     assert np.array_equal(read_labels(only_case(path)).on(GRID), MASK)
 
 
+@pytest.mark.parametrize("axis", range(3))
+def test_a_file_that_is_cropped_to_one_slice_gives_the_mask(tmp_path, axis):
+    corner, shape, expected = np.array([3, 4, 6]), np.where(np.arange(3) == axis, 1, 4), np.zeros_like(MASK)
+    part = expected[*map(slice, corner, corner + shape)]
+    part += 3
+    path = saved(tmp_path / "a.seg.nrrd", part // 3, GRID.box(corner, shape), [("tibia", 0, 1)])
+    assert np.array_equal(read_labels(only_case(path)).on(GRID), expected)
+
+
 def test_what_we_write_has_its_voxels_names_and_terms_in_another_reader(tmp_path):
     segments = [Segment(label, name, (255, 0, 51)) for label, name in enumerate(NAMES, 1)]
     (tmp_path / "a.seg.nrrd").write_bytes(encode_slicer(Volume(MASK, GRID), segments))

@@ -75,16 +75,20 @@ class Comparison:
         found = find_cases(reference, *(method.folder for method in methods if method.folder != reference))
         names = label_names(labels) if labels else []
         self.references = named(given_labels(label_maps(found)), names)
-        self.labels = self._check_references(reference, len(names) or MAX_LABEL)
-        self.names = names or usual_names(self.labels)
-        for method in methods:
-            self._find_masks(method, reference, names)
         scans = found if images == reference else find_cases(images)
         labelled = {case.path for case in self.references}
         scans = [case for case in scans if not is_label(case.name) and case.path not in labelled]
         self.scans = {truth.name: scan for scan, truth in pair(scans, self.references).pairs}
         if images != reference and not self.scans:
             raise UsageError(f"no scan in {images} has the name of a reference")
+        unused = {name for name, scan in self.scans.items() if scan.skipped}
+        self.references = [case for case in self.references if case.name not in unused]
+        if unused:
+            self.warnings.append(f"left out for every method, as their scans are skipped: {_listed(sorted(unused))}")
+        self.labels = self._check_references(reference, len(names) or MAX_LABEL)
+        self.names = names or usual_names(self.labels)
+        for method in methods:
+            self._find_masks(method, reference, names)
 
     def write(self, folder: Path) -> Outcome:
         if (given := str(folder).partition("=")[2]) and Path(given).exists() and not folder.exists():

@@ -68,12 +68,12 @@ class Grid:
         sizes = " x ".join(f"{size:.3g}" for size in self.spacing)
         return f"{' x '.join(map(str, self.shape))} voxels of {sizes} mm"
 
-    def check(self) -> None:
-        """Refuse, from the header alone, a grid that cannot be processed."""
+    def check(self, is_cropped: bool = False) -> None:
+        """Refuse, from the header alone, a grid that cannot be processed. Cropped labels may be of any thickness."""
         size = " x ".join(map(str, self.shape))
         if math.prod(self.shape) > MAX_VOXELS:
             raise ScanError(f"too large: the header claims {size} voxels, and the limit is 1024 x 1024 x 512 in all")
-        if min(self.shape) < MIN_SLICES:
+        if min(self.shape) < MIN_SLICES and not is_cropped:
             count = "a single slice" if min(self.shape) == 1 else f"only {min(self.shape)} slices"
             raise ScanError(f"{count} ({size} voxels); a volume needs at least {MIN_SLICES} slices")
         if not np.isfinite(self.affine).all() or self.spacing.min() <= 0:

@@ -33,7 +33,7 @@ def open_itk(path: Path) -> list[Stored]:
     affine[:rank, :rank] = (np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing())[:rank, :rank]
     affine[:rank, 3] = reader.GetOrigin()[:rank]
     grid = Grid((*size, 1, 1)[:3], LPS_TO_RAS @ affine)
-    grid.check()
+    grid.check(is_cropped=bool(fields))
     count = int(np.prod(size[3:])) * components
     if count * np.prod(grid.shape, dtype=float) > MAX_VOXELS:  # ITK reads all volumes to give one
         raise ScanError(f"too large: the header claims {count} volumes of {grid}")

@@ -62,5 +62,5 @@ class Volume:
         corner, shape = self.grid.box_of(other)
         first = corner.clip(max=0)
         grid = self.grid.box(first, np.maximum(corner + shape, self.grid.shape) - first)
-        grid.check()
+        grid.check(is_cropped=True)
         return Volume(self.on(grid), grid)
