@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+INTERRUPTED, RESUMES = 130, "\nInterrupted. The same command again resumes."  # the exit code and the message
+
 
 class SusanError(Exception):
     """The work could not be done."""

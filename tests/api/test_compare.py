@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import nibabel as nib
@@ -38,12 +39,15 @@ def dice_rows(folder, name):
     return [row for row in table(folder / "out" / f"comparison_{name}.csv") if row["metric"] == "dice"]
 
 
-def test_a_scan_that_the_case_list_does_not_use_is_not_scored(folders):
+@pytest.mark.parametrize("edit", [(",yes", ",no"), (r"(?s).+", "")])
+def test_a_scan_that_the_case_list_does_not_use_is_not_scored(folders, edit):
     susan.inspect(shutil.copytree(folders / "truth", folders / "scans"), cases=(path := folders / "cases.csv"))
-    path.write_text(path.read_text("utf-8").replace("patient03,yes", "patient03,no"), "utf-8")
+    lines = path.read_text("utf-8").splitlines(keepends=True)
+    path.write_text("".join(re.sub(*edit, line) if "patient03" in line else line for line in lines), "utf-8")
     (folders / "good/patient03_seg.nii.gz").unlink()
-    outcome = compared(folders, "good", images=path)
-    assert outcome.exit_code == 0 and len(outcome.rows) == 11 and "skipped: patient03" in outcome.warnings[0]
+    outcome = compared(folders, "good", "poor", images=path)
+    (warning,) = outcome.warnings
+    assert outcome.exit_code == 0 and len(outcome.rows) == 22 and "not used: patient03" in warning
 
 
 def test_the_figures_have_their_closed_forms(folders):

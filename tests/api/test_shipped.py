@@ -22,6 +22,27 @@ def scan(tissues):
     return scan_knee(tissues["sagittal"], Protocol("pd-fs", field_mm=130), 3)
 
 
+@pytest.mark.parametrize(("axis", "depth_mm"), [(2, 3), (2, 16), (0, 7)])
+def test_a_scan_with_a_blank_margin_is_judged_and_measured_as_the_cropped_one(scan, tmp_path, axis, depth_mm):
+    image, codes = scan
+    kept = np.arange(np.nonzero(labels_of(codes) == 2)[axis].max() + 1 - round(depth_mm / image.grid.spacing[axis]))
+    cropped = image.array.take(kept, axis)
+    padded = np.pad(cropped, [(0, rest) for rest in np.subtract(image.array.shape, cropped.shape)])
+    for name, array in (("cropped", cropped), ("padded", padded)):
+        save(tmp_path / f"in/{name}.nii", array, image.grid.affine @ np.diag([1, 0.93, 0.93, 1]))  # to be resampled
+    rows = susan.segment(tmp_path / "in", tmp_path / "out").rows
+    assert [(row.status, "field of view" in row.notes) for row in rows] == [
+        ("check", True) if depth_mm > 10 else ("ok", False)
+    ] * 2
+    assert not np.delete(voxels(tmp_path / "out/padded_seg.nii.gz"), kept, axis).any()
+    susan.review(tmp_path / "out", tmp_path / "studies")
+    for folder in ("out", "studies"):
+        rows = susan.measure(tmp_path / folder, tmp_path / f"{folder}-measures").rows
+        first, second = (row for row in rows if (row["label"], row["region"]) == (2, "all"))
+        assert first["cut_off"] and second["cut_off"]
+        assert second["denuded_mm2"] == pytest.approx(first["denuded_mm2"], abs=100)
+
+
 @pytest.mark.parametrize(
     "protocol",
     [

@@ -98,6 +98,16 @@ def test_wrong_calls_exit_with_2_and_the_cause(override, cause, caplog, tmp_path
     assert cause in caplog.text and not list(tmp_path.iterdir())
 
 
+def test_an_interrupt_ends_with_130_and_says_how_to_go_on(caplog, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("susan.engines.running.execute", interrupt)
+    with pytest.raises(SystemExit, match="130"):
+        monai.bundle.run("training", config_file=str(BUNDLE_ROOT / "configs/train.json"), logging_file=False)
+    assert "again resumes" in caplog.text
+
+
 def test_a_hash_that_fire_would_cut_off_is_refused(tmp_path):
     result = bundle_command("--config_file", BUNDLE_ROOT / "configs/train.json", "--output_dir", "a#1", cwd=tmp_path)
     assert result.returncode == 2 and "holds #" in result.stderr

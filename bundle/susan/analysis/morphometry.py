@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from susan.analysis.faces import FINE_MM, are_thick
 from susan.analysis.plate import LEAST_COSINE, Plate, measure_plate
 from susan.analysis.regions import CORE_MM, REGIONS, NoRegions, Regions
-from susan.io.geometry import MIN_SLICES
+from susan.io.geometry import MIN_SLICES, box_around
 from susan.io.labels import are_knee
 from susan.io.volume import Volume
 from susan.shape.model import ShapeModel
@@ -174,12 +174,12 @@ class Morphometry:
 def _without_margins(mask: Volume) -> Volume:
     """Where a knee ends in a large flat face, the field of view ended, whatever padding follows."""
     first, last, spacing, filled = np.zeros(3, int), np.array(mask.grid.shape), mask.grid.spacing, mask.array > 0
-    for axis, box in enumerate(next(iter(ndimage.find_objects(filled.view(np.uint8))), ())):
+    for axis, box in enumerate(box_around(filled)):
         least = CUT_MM * spacing[axis] ** 2 / spacing.prod()
         starts, stops = (np.count_nonzero(filled.take(end, axis)) > least for end in (box.start, box.stop - 1))
         if box.stop - box.start >= MIN_SLICES:
             first[axis], last[axis] = box.start if starts else 0, box.stop if stops else last[axis]
-    return Volume(mask.array[*map(slice, first, last)], mask.grid.box(first, last - first))
+    return mask.part([*map(slice, first, last)])
 
 
 def _denuded(plate: Plate, depth_mm: np.ndarray) -> np.ndarray:

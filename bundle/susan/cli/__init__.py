@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import susan
-from susan.errors import SusanError, UsageError
+from susan.errors import INTERRUPTED, RESUMES, SusanError, UsageError
 from susan.io.outcome import Outcome
 
 FOR_THE_PAPERS = (
@@ -24,7 +24,6 @@ FOR_THE_PAPERS = (
     "shape fit",
 )
 FLAG = re.compile(r"--?[a-zA-Z]")
-INTERRUPTED = 130
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -42,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
         print(f"susan {name}: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 1))
     except KeyboardInterrupt:
-        print("\nInterrupted. The same command again resumes.", file=sys.stderr)
+        print(RESUMES, file=sys.stderr)
         sys.exit(INTERRUPTED)
     print(str(outcome).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
     sys.exit(outcome.exit_code)

@@ -21,7 +21,7 @@ from susan.io.labels import MAX_LABEL, label_names, parse_label_map, read_labels
 from susan.io.outcome import Outcome
 from susan.io.pairing import is_label, pair
 from susan.io.read import read_scan
-from susan.io.selection import find_cases, given_labels, label_maps
+from susan.io.selection import find_cases, given_labels, is_case_list, label_maps
 from susan.io.volume import Volume
 from susan.reports.comparison import Worst, write_comparison
 from susan.reports.pictures import overlay
@@ -81,14 +81,16 @@ class Comparison:
         self.scans = {truth.name: scan for scan, truth in pair(scans, self.references).pairs}
         if images != reference and not self.scans:
             raise UsageError(f"no scan in {images} has the name of a reference")
-        unused = {name for name, scan in self.scans.items() if scan.skipped}
-        self.references = [case for case in self.references if case.name not in unused]
+        every, unused = self.references, {name for name, scan in self.scans.items() if scan.skipped}
+        if images != reference and is_case_list(images):
+            unused |= {case.name for case in every} - self.scans.keys()
+        self.references = [case for case in every if case.name not in unused]
         if unused:
-            self.warnings.append(f"left out for every method, as their scans are skipped: {_listed(sorted(unused))}")
+            self.warnings.append(f"left out for every method, as their scans are not used: {_listed(sorted(unused))}")
         self.labels = self._check_references(reference, len(names) or MAX_LABEL)
         self.names = names or usual_names(self.labels)
         for method in methods:
-            self._find_masks(method, reference, names)
+            self._find_masks(method, reference, every, names)
 
     def write(self, folder: Path) -> Outcome:
         if (given := str(folder).partition("=")[2]) and Path(given).exists() and not folder.exists():
@@ -114,10 +116,10 @@ class Comparison:
             raise UsageError("\n  ".join(["the references cannot be used:", *(faults or [f"no labels in {folder}"])]))
         return sorted(labels - {0})
 
-    def _find_masks(self, method: Method, reference: Path, names: list[str]) -> None:
+    def _find_masks(self, method: Method, reference: Path, references: list[Case], names: list[str]) -> None:
         others = [one.folder for one in self.methods if one is not method]
         masks = named(label_maps(find_cases(method.folder, reference, *others)), names)
-        pairing = pair(masks, self.references)
+        pairing = pair(masks, references)
         if pairing.ambiguous or not pairing.pairs:
             example = f", such as {case_name(self.references[0])}"
             cause = "; ".join(pairing.ambiguous) or f"no mask in {method.folder} has the name of a reference{example}"

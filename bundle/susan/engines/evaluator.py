@@ -112,7 +112,7 @@ class CaseEvaluator(Evaluator):
         doubts = [*self.model_doubts, *data.get("doubts", [])]
         if self.model.trained_on and (side := self.model.trained_on.get(scan_hash(scan).hexdigest())):
             scan.notes.append(TRAINED_ON[side])
-        return Product(encode_nifti(result, KINDS[self.kind][1]), scan.notes, doubts, picture)
+        return Product(encode_nifti(result, KINDS[self.kind][1]), scan.notes, doubts, picture, scan.view_corners())
 
     def _predict_in_room(self, item: dict[str, Any]) -> Product:
         grid = chosen_volume(item["image"])[0].grid

@@ -56,7 +56,7 @@ class Measures:
             if mask.fault:
                 raise ScanError(mask.fault)
             inputs = [fingerprint(mask), values and _of_map(fingerprint, values), sorted(self.label_map.items())]
-            key = name_digest(repr([__version__, *inputs, mask.label_names, mask.value_names, mask.side]))
+            key = name_digest(repr([__version__, *inputs, mask.label_names, mask.value_names, mask.side, mask.view]))
             if (record := read_record(path)).get("key") == key:
                 return replace(Measured(**record["measured"]), verdict=verdict)
             measured = self._measure(mask, values, verdict)
@@ -86,6 +86,7 @@ class Measures:
 
     def _measure(self, mask: Case, values: Case | None, verdict: str) -> Measured:
         labels = read_labels(mask, label_map=self.label_map)
+        labels = labels.within(mask.view) if mask.view else labels
         names = mask.label_names or KNEE_NAMES[: None if labels.array.max() > TIBIAL_CARTILAGE else TIBIAL_CARTILAGE]
         if not mask.label_names and (changes := renumbering(load_shape_model(shipped("shape.npz")), labels.sliced())):
             pairs = ",".join(f"{stored}:{label}" for stored, label in changes.items())

@@ -65,6 +65,7 @@ class Review:
         names = mask.label_names or KNEE_NAMES[: max(4, labels.array.max())]
         about = {"name": mask.scan, "status": mask.verdict, "notes": record["row"]["notes"], "labels": list(names)}
         about |= origin | {"side": mask.side, "subject": record.get("about", {}).get("subject", "")}
+        about["view"] = scan.view_corners()
         studies.add(about, Volume(scan.array, scan.grid), Volume(labels.on(scan.grid), scan.grid))
 
     def _scan_of(self, mask: Case, record: dict[str, Any]) -> Case:

@@ -13,7 +13,7 @@ from monai.bundle import ConfigWorkflow
 
 from susan.engines import ranks
 from susan.engines.allocator import keep_freed_memory
-from susan.errors import SusanError, UsageError, unwrapped
+from susan.errors import INTERRUPTED, RESUMES, SusanError, UsageError, unwrapped
 from susan.io.outcome import Outcome
 
 FOLDER_IDS = (
@@ -84,6 +84,9 @@ def launch() -> Outcome:
     except (SusanError, OSError) as error:
         logger.error("error: %s", error)
         raise SystemExit(getattr(error, "exit_code", 1)) from None
+    except KeyboardInterrupt:
+        logger.error(RESUMES)
+        raise SystemExit(INTERRUPTED) from None
     logger.info("%s", outcome)
     if outcome.exit_code:
         raise SystemExit(outcome.exit_code)

@@ -39,6 +39,7 @@ class Product:
     notes: list[str]
     doubts: list[str]
     picture: str
+    view: list[list[float]] = field(default_factory=list)  # the scan's `view_corners`
 
 
 @dataclass
@@ -145,7 +146,7 @@ class Batch:
         # The record goes first and names the old file too: after a kill in between, that still counts as ours.
         digest = hashlib.sha256(product.content).hexdigest()
         record = {"format": FORMAT, "origin": origin, "scan": scan, "key": key, "output": digest, "replaces": present}
-        write_json(path, record | {"row": asdict(row), "about": self._about(case)})
+        write_json(path, record | {"row": asdict(row), "about": self._about(case), "view": product.view})
         write_bytes(output, product.content)
         return row
 

@@ -28,6 +28,7 @@ class Case:
     # Of a mask, as far as they are known:
     label_names: tuple[str, ...] = ()  # of labels 1 to N, by which Slicer's segments are numbered
     value_names: tuple[str, ...] = ()  # of the stored values 1 to N, where MONAI Label has those beside the file
+    view: tuple[tuple[float, ...], ...] = ()  # two corners of what its scan shows, inside any blank margins
     scan: str = ""  # the name of its scan's case
     verdict: str = ""  # ok or check while it is as SUSAN wrote it, and then CORRECTED
 

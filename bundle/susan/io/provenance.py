@@ -46,4 +46,5 @@ def _with_record(mask: Case, folder: Path, record: dict[str, Any]) -> Case:
     else:
         is_ours = file_digest(mask.path) in (record["output"], record["replaces"])
     known = {"side": about.get("side", ""), "label_names": tuple(about.get("labels", ()))}
+    known["view"] = tuple(map(tuple, record.get("view", ())))
     return replace(mask, scan=row["case"], verdict=row["status"] if is_ours else CORRECTED, **known)

@@ -18,11 +18,15 @@ LABEL_MAP = "a label map"
 NO_SCANS = "No scans found. SUSAN reads DICOM, .nii, .nii.gz, .mha, .mhd, .nrrd and .nhdr"
 
 
+def is_case_list(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() == ".csv"
+
+
 def find_cases(root: Path, *exclude: Path) -> list[Case]:
     """The cases of a file, a folder tree or a case list, outside the folders `exclude`."""
     if not root.exists():
         raise UsageError(f"{root} does not exist")
-    if root.is_file() and root.suffix.lower() == ".csv":
+    if is_case_list(root):
         return read_case_list(root, *exclude)
     return without_copies(discover(root, *exclude))
 

@@ -144,6 +144,7 @@ def _mask_case(mask: Case, key: str, entry: dict[str, Any], about: dict[str, Any
         verdict=verdict,
         subject=about.get("subject", mask.subject),
         side=about.get("side", ""),
+        view=tuple(map(tuple, about.get("view", ()))),
         label_names=tuple(about.get("labels", ())),
         # Slicer stores the segments as 1 to N in the order of this list, whatever its "idx" says.
         value_names=tuple(one["name"] for one in info.get("label_info") or ()),

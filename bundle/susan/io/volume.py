@@ -8,7 +8,7 @@ import numpy as np
 
 from susan.errors import ScanError
 from susan.io.dicom_headers import Frame
-from susan.io.geometry import Grid
+from susan.io.geometry import Grid, box_around
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,31 @@ class Volume:
     def sliced(self) -> "Volume":
         """In slice order, with its grid."""
         return Volume(np.ascontiguousarray(self.in_slice_order()), self.grid.sliced())
+
+    def part(self, box: Sequence[slice]) -> "Volume":
+        array = self.array[*box]
+        return Volume(array, self.grid.box(np.array([one.start for one in box]), np.array(array.shape)))
+
+    def in_view(self, tolerance: float = 0.0) -> tuple[slice, ...]:
+        """The box of a scan without its blank margins: the outer layers that vary by no more than `tolerance`."""
+
+        def blank(layers: np.ndarray) -> int:
+            return next((index for index, layer in enumerate(layers) if np.ptp(layer) > tolerance), 0)
+
+        views = (np.moveaxis(self.array, axis, 0) for axis in range(3))
+        return tuple(slice(blank(layers), len(layers) - blank(layers[::-1])) for layers in views)
+
+    def view_corners(self) -> list[list[float]]:
+        """The first and the last voxel of that box, in world space."""
+        corners = np.transpose([(one.start, one.stop - 1) for one in self.in_view()])
+        return nib.affines.apply_affine(self.grid.affine, corners).tolist()
+
+    def within(self, corners: Sequence[Sequence[float]]) -> "Volume":
+        """Of a label map, the part between its scan's `view_corners`, widened so that no label is lost."""
+        ends = np.rint(nib.affines.apply_affine(np.linalg.inv(self.grid.affine), corners)).astype(int)
+        first, stop = ends.min(0).clip(min=0), ends.max(0) + 1
+        sides = zip(first, stop, box_around(self.array > 0), strict=True)
+        return self.part([slice(min(low, own.start), max(high, own.stop)) for low, high, own in sides])
 
     def moved(self, matrix: np.ndarray) -> "Volume":
         """The same voxels, where `matrix` takes them in world space."""

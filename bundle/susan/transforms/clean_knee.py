@@ -28,17 +28,22 @@ MAX_MENDED = 0.3  # mending more would make a wrong mask look right, or drop a s
 class CleanKneed(Transform):
     """Fits the shape model to "pred", and lowers each label's probability where the fitted knee cannot have it.
 
-    That removes strays, clears blank margins and fills holes deep in bone. It never adds cartilage. Reasons to doubt
-    the result go into "doubts", and the figures behind them into "signs". A sound fit is left in "fit".
-    "pred" is changed in place, as it is the largest thing in memory.
+    That removes strays, clears blank margins and fills holes deep in bone. It never adds cartilage, and judges
+    a padded scan as the cropped one. Reasons to doubt the result go into "doubts", and the figures behind them into
+    "signs". A sound fit is left in "fit". "pred" is changed in place, as it is the largest thing in memory.
     """
 
     def __init__(self, shape_model: Path | str, patella: bool = False) -> None:
         self.shape_model, self.patella = Path(shape_model), patella
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        grid, prediction = current_grid(data["image"]), torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).cpu()
-        image = data["image"].as_tensor()[0].cpu()
+        whole = torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).cpu()
+        scan = Volume(data["image"].as_tensor()[0].cpu().numpy(), current_grid(data["image"]))
+        box = scan.in_view(BLANK)
+        for axis, own in enumerate(box, 1):
+            for margin in (whole.movedim(axis, 1)[:, : own.start], whole.movedim(axis, 1)[:, own.stop :]):
+                margin[0], margin[1:] = 1, 0
+        grid, prediction, image = scan.part(box).grid, whole[:, *box], torch.from_numpy(scan.array[box])
         blank = image.amax(0) <= image.min() + BLANK  # in every slice, so no dark tissue
         before = _decided(_cleared(prediction, blank))
         fit = fit_mask(load_shape_model(self.shape_model), Volume(before, grid))
@@ -53,7 +58,9 @@ class CleanKneed(Transform):
         if changed > MAX_CHANGED:
             doubts.append(f"{min(changed, 1):.0%} of the mask did not fit one knee's shape: check for a second knee")
         is_sound = changed <= MAX_MENDED and max(signs.misfit_mm) <= MAX_MISFIT_MM and signs.beside <= MAX_BESIDE
-        result = {"pred": prediction, "fit": fit} if is_sound else {"pred": prediction.copy_(uncleaned)}
+        if not is_sound:
+            prediction.copy_(uncleaned)
+        result = {"pred": whole} | ({"fit": fit} if is_sound else {})
         return data | result | {"signs": vars(signs) | {"changed": changed}, "doubts": doubts + data.get("doubts", [])}
 
 

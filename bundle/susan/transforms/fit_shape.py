@@ -1,5 +1,6 @@
 """Segment a knee with the shape model, and judge the fit."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ class FitShaped(Transform):
             return data | {"pred": as_tensor(np.zeros(given.grid.shape, np.uint8), given.grid), "doubts": [NO_KNEE]}
         scan = given.sliced()
         mask, support, twist = segment_knee(model, load_profiles(self.profiles), scan)
+        box = scan.in_view()
+        scan, mask = scan.part(box), replace(mask.part(box), is_cropped=True)
         fit = fit_mask(model, mask)
         doubts = fit_doubts(support, twist) or (
             knee_doubts(knee_signs(fit, mask, scan.array, False)) if fit else [NO_KNEE]

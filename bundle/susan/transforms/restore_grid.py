@@ -45,6 +45,10 @@ class RestoreGridd(Transform):
                 plane = resized[0].cpu().numpy() if self.intensity else _decided(resized)
                 restored[index, top : top + height, left : left + width] = plane
         restored = orientations.apply_orientation(restored, orientations.ornt_transform(SLICE_ORDER, order))
+        if not self.intensity:  # resampling blurs the edge of a blank margin
+            for axis, own in enumerate(data["scan"].in_view()):
+                layers = np.moveaxis(restored, axis, 0)
+                layers[: own.start], layers[own.stop :] = 0, 0
         return data | {"pred": as_tensor(restored, grid)}
 
 
