@@ -18,8 +18,7 @@ class RandPatchd(Randomizable, Transform):
 
     def __init__(self, size: int, degrees: float, zoom: float, stretch: float, shift: float) -> None:
         self.size, self.degrees, self.zoom, self.stretch, self.shift = size, degrees, zoom, stretch, shift
-        steps = (2 * torch.arange(size) + 1) / size - 1
-        self._pixels = torch.cartesian_prod(torch.ones(1), steps, steps).flip(1)  # x, y and 1
+        self._steps = (2 * np.arange(size, dtype=np.float32) + 1) / size - 1
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         turn, zoom, stretch, *offsets = self.R.uniform(-1, 1, 5).tolist()
@@ -28,8 +27,10 @@ class RandPatchd(Randomizable, Transform):
         sides = np.array(data["image"].shape[:0:-1])  # width, height
         centre = offsets * ((sides - self.size).clip(min=0) + 2 * self.shift * self.size)
         linear = np.array([[cos, -sin], [sin, cos]]) * scale * self.size
-        matrix = (np.vstack([linear.T, centre]) / sides).astype(np.float32)
-        grid = (self._pixels @ torch.from_numpy(matrix)).view(1, self.size, self.size, 2)
+        # With x and y as one complex number, the grid is an outer sum, which is much quicker than a matrix product.
+        across, down, middle = (np.array([*linear.T, centre]) / sides).astype(np.float32).view(np.complex64)
+        points = np.add.outer(self._steps * down + middle, self._steps * across)
+        grid = torch.view_as_real(torch.from_numpy(points))[None]
         return data | {
             key: functional.grid_sample(data[key][None], grid, padding_mode="border", align_corners=False)[0]
             for key in {"image", "label"} & data.keys()
