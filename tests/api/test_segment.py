@@ -136,4 +136,4 @@ def test_evaluate_pairs_by_name_and_shows_what_it_could_not_score(knees, tmp_pat
     notes = {row["case"]: row["notes"] for row in rows}
     assert "different grids" in notes["knee001"] and "no mask" in notes["knee002"]
     assert notes["knee003"] == "no reference for this mask"
-    assert outcome.exit_code == 1 and "1 cases scored, 3 not scored" in outcome.summary
+    assert outcome.exit_code == 1 and "1 case scored, 3 not scored" in outcome.summary

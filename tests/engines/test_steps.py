@@ -15,7 +15,7 @@ from susan.errors import SusanError
 
 
 @on_linux
-def test_a_dead_loader_stops_the_run_and_loaders_change_no_weight(training, tmp_path):
+def test_a_dead_loader_stops_the_run_and_loaders_change_no_weight(training, tmp_path, capsys):
     settings = {"max_steps": 20, "train#handlers#2#steps": 2}
     workflow, others = training(tmp_path / "run", loaders=2, **settings), set(multiprocessing.active_children())
 
@@ -25,6 +25,8 @@ def test_a_dead_loader_stops_the_run_and_loaders_change_no_weight(training, tmp_
     workflow.get("train#trainer").add_event_handler(Events.ITERATION_COMPLETED(once=5), kill)
     with pytest.raises(SusanError, match="loader process died"):
         workflow.execute()
+    shown = capsys.readouterr().err
+    assert "\n" in shown[shown.rindex("Training") :]  # so the error has a line of its own
     assert 4 <= torch.load(tmp_path / "run/checkpoints/last.pt")["step"] < 20
     training(tmp_path / "run", loaders=1, **settings).execute()
     training(tmp_path / "unbroken", **settings).execute()

@@ -40,7 +40,6 @@ class Progress:
     def attach(self, trainer: ResumableTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._update)
-        trainer.add_event_handler(Events.TERMINATE, self._close)
 
     def _start(self, trainer: ResumableTrainer) -> None:
         self._bar = tqdm(
@@ -52,13 +51,11 @@ class Progress:
             miniters=0,
             smoothing=0.05,
         )
+        trainer.at_end.callback(self._bar.close)
 
     def _update(self, trainer: ResumableTrainer) -> None:
         self._bar.set_postfix_str(f"step {trainer.state.iteration}", refresh=False)
         self._bar.update(int(1000 * trainer.progress) - self._bar.n)
-
-    def _close(self) -> None:
-        self._bar.close()
 
 
 class TensorBoardScalars:

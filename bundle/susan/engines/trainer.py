@@ -4,6 +4,7 @@ import logging
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -69,6 +70,7 @@ class ResumableTrainer(Trainer):
         self.bfloat16 = precision == "bfloat16" or (precision == "auto" and _has_bfloat16(self.state.device))
         self.history = History()
         self.progress = 0.0
+        self.at_end = ExitStack()  # also after an error, which fires no event
         self._rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in optimizers.values()]
         self._register_handlers(() if ranks.rank() else train_handlers)
         config = running.running_workflow().parser[""]
@@ -92,7 +94,7 @@ class ResumableTrainer(Trainer):
         self.progress = ranks.of_first(self.schedule.progress(self.state.iteration))
         if not self.history.finished:
             numbers = map(self.batch_number, count(self.state.iteration))
-            with loaded(self.dataset, numbers, self.state.device, self._loaders) as self.data_loader:
+            with self.at_end, loaded(self.dataset, numbers, self.state.device, self._loaders) as self.data_loader:
                 try:
                     super().run()
                 except torch.OutOfMemoryError:

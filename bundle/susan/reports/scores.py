@@ -15,7 +15,8 @@ def write_scores(folder: Path, rows: list[dict[str, Any]], scored: int, unscored
     write_table(folder / "metrics.csv", ("case", "label", *Scores._fields, "notes", "central_voe"), rows)
     measured = [row for row in rows if not np.isnan(row.get("dice", np.nan))]
     means = []
-    lines = [f"{scored} cases scored" + (f", {len(unscored)} not scored and not in the means" if unscored else "")]
+    left_out = f", {len(unscored)} not scored and not in the means" if unscored else ""
+    lines = [f"{scored} case{'s' * (scored != 1)} scored{left_out}"]
     for label in sorted({row["label"] for row in measured}):
         own = [row for row in measured if row["label"] == label]
         mean = {name: np.mean([row[name] for row in own]) for name in Scores._fields}
@@ -23,7 +24,7 @@ def write_scores(folder: Path, rows: list[dict[str, Any]], scored: int, unscored
         means.append(mean | {"label": label, "cases": len(own), "empty": empty})
         lines.append(
             f"label {label}: Dice {mean['dice']:.3f}, ASSD {mean['assd_mm']:.2f} mm"
-            + (f" (on one side only in {empty} cases)" if empty else "")
+            + (f" (on one side only in {empty} of {len(own)})" if empty else "")
         )
     values = {"means": means, "rows": sorted(measured, key=lambda row: row["dice"]), "unscored": unscored}
     return "\n".join(lines), write_page(folder / "metrics.html", "scores.html", **values)
