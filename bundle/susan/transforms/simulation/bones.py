@@ -25,7 +25,8 @@ def roughen(canvas: Canvas, skeleton: Skeleton) -> None:
         bone.distance = bone.distance - outward * (1 - bone.thickness / 1.5).clamp(0.1, 1)
 
 
-def paint_bones(canvas: Canvas, skeleton: Skeleton) -> None:
+def paint_bones(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
+    """Returns the thickness of each bone's cortex on the coarse lattice, without its subchondral plate."""
     random, uniform = canvas.random, canvas.random.uniform
     femur, tibia, _ = skeleton.bones
     uneven = canvas.noise(skeleton.leg, 12)
@@ -64,6 +65,7 @@ def paint_bones(canvas: Canvas, skeleton: Skeleton) -> None:
         tunnel = tube(skeleton.leg, np.add(TUNNEL, (0, *random.normal(0, 2, 2), 0, 0)))
         canvas.paint(tunnel - 0.8, Tissue.CORTEX, None, MARROWS)
         canvas.paint(tunnel, Tissue.GRAFT, None)
+    return [thin + shaft * share.clamp(0, 1) for share in along]
 
 
 def _paint_growth_plates(canvas: Canvas, skeleton: Skeleton, uneven: Tensor) -> None:

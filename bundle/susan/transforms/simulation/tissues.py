@@ -1,12 +1,14 @@
 """The tissues that are drawn. A voxel's code is its tissue plus `PER_LABEL` times its label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from susan.io.geometry import Grid
+from susan.shape.template import BONES
 
 PER_LABEL = 32
 SPACING = (1.2, 0.6, 0.6)  # of a tissue map, in slice order; a scan's slices are averages of several
@@ -44,6 +46,32 @@ class Tissue(IntEnum):
     OTHER_UNKNOWN = auto()
 
 
+class Field(IntEnum):
+    """The channels of `Layers.fields`. The partner is the tibia or the patella, whichever is nearer."""
+
+    FEMUR_MM = 0  # the signed distance from the bone
+    PARTNER_MM = auto()
+    FEMORAL_THICKNESS_MM = auto()  # of cartilage; it is negative beyond the rim
+    PARTNER_THICKNESS_MM = auto()
+    CORTEX_MM = auto()  # the thickness of the nearest bone's cortex
+    DIPOLAR = auto()  # 1 where the nearest bone faces along the magnet's field, and 0 at the magic angle
+    IS_PATELLA = auto()
+
+
+@dataclass(eq=False)
+class Layers:
+    """A knee as smooth fields, from which bone and cartilage can be drawn at any resolution.
+
+    Args:
+        fields: The `Field`s, on a lattice of 1.2 mm that has the corners of the tissue map.
+        surroundings: The tissue codes without the three bones and their cartilage.
+    """
+
+    fields: np.ndarray
+    surroundings: np.ndarray
+    copies: dict[Any, tuple[Any, ...]] = field(default_factory=dict)  # the arrays as tensors, by device
+
+
 @dataclass(eq=False)
 class TissueMap:
     """`codes` are in slice order, and the joint's centre is at the origin of `grid`.
@@ -54,6 +82,7 @@ class TissueMap:
     codes: np.ndarray
     grid: Grid
     magic: np.ndarray
+    layers: Layers | None = None
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -64,3 +93,9 @@ class TissueMap:
     @cached_property
     def labelled_slices(self) -> np.ndarray:
         return np.flatnonzero(self.codes.max((1, 2)) >= PER_LABEL)
+
+    @cached_property
+    def cartilage_sites(self) -> list[np.ndarray]:
+        """Voxels spread evenly over the femoral, the tibial and the patellar cartilage."""
+        labels = self.codes[:, ::2, ::2] // PER_LABEL
+        return [np.argwhere(labels == bone + 1) * (1, 2, 2) for bone in BONES]

@@ -1,0 +1,1 @@
+"""The knee model: its networks, clean-up, verdict and adapting."""

@@ -1,0 +1,1 @@
+"""The second stage of the knee model, which reads cartilage at 0.3 mm."""
