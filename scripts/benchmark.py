@@ -21,10 +21,10 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
+from susan.cases.selection import find_cases
 from susan.io.atomic import write_bytes, write_json, write_text
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan
-from susan.io.selection import find_cases
 from susan.io.volume import Volume
 from susan.registration.resample import refined
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import susan
+from susan.cases.selection import find_cases
 from susan.io.read import read_scan
-from susan.io.selection import find_cases
 from susan.registration.intensity import tissue_range
 
 BINS = 200

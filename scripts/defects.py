@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from susan.transforms.simulation.scans import labels_of
-from susan.transforms.simulation.tissues import Tissue
+from susan.knee.simulation.scans import labels_of
+from susan.knee.simulation.tissues import Tissue
 
 LEAST_VOXELS = 20  # a smaller one fell between the slices
 AROUND_VOXELS = 5

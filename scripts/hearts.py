@@ -16,9 +16,9 @@ import numpy as np
 from PIL import Image
 
 import susan
+from susan.cases.selection import find_cases
 from susan.io.atomic import read_json, write_json
 from susan.io.read import read_scan
-from susan.io.selection import find_cases
 
 LABELS = ("myo", "lv", "rv")
 SCORED = range(6, 36)  # patients 1 to 5 guided the choice of recipe

@@ -12,9 +12,9 @@ from pathlib import Path
 import shape_profiles
 
 import susan
-from susan.engines.installation import shipped
-from susan.engines.workflows import Workflow, recipe_configs
 from susan.io.atomic import write_bytes
+from susan.runtime.installation import shipped
+from susan.runtime.workflows import Workflow, recipe_configs
 
 # These sagittal knees belong to people who are in the DESS set too.
 REPEATED = {8, 20, 22, 24, 36, 39, 46, 83, 94, 142, 241, 253, 312, 344}

@@ -14,11 +14,11 @@ from scipy.spatial.transform import Rotation
 
 import susan
 from susan.analysis.metrics import dice
+from susan.cases.selection import find_cases
 from susan.io.atomic import write_bytes
 from susan.io.geometry import Grid
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan
-from susan.io.selection import find_cases
 from susan.io.volume import Volume
 from susan.registration.intensity import TISSUE, tissue_range
 from susan.registration.resample import resampled

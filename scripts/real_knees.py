@@ -11,11 +11,11 @@ from scipy import ndimage
 
 import susan
 from susan.analysis.metrics import dice
+from susan.cases.selection import find_cases
 from susan.io.atomic import write_bytes
 from susan.io.geometry import Grid
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan, read_volume
-from susan.io.selection import find_cases
 from susan.io.volume import Volume
 from susan.registration.rigid import align
 

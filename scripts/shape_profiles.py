@@ -7,16 +7,16 @@ import numpy as np
 from scipy import ndimage
 from tqdm import trange
 
-from susan.engines.installation import shipped
 from susan.io.volume import Volume
-from susan.shape import profiles
-from susan.shape.active import LEAST_USUAL_MM
-from susan.shape.build import bone_surfaces
-from susan.shape.fit import fit_shape
-from susan.shape.model import ShapeModel, load_shape_model
-from susan.shape.register import pose_scale
-from susan.shape.template import BONES
-from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
+from susan.knee.shape import profiles
+from susan.knee.shape.active import LEAST_USUAL_MM
+from susan.knee.shape.build import bone_surfaces
+from susan.knee.shape.fit import fit_shape
+from susan.knee.shape.model import ShapeModel, load_shape_model
+from susan.knee.shape.register import pose_scale
+from susan.knee.shape.template import BONES
+from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
+from susan.runtime.installation import shipped
 
 KNEES = 30
 FAMILIES = (("pd-fs", "dess", "pd-fs", "t2-fs", "dess", "spgr-fs"), ("pd", "t1", "t2", "gradient-echo"))  # by marrow

@@ -12,12 +12,12 @@ from scipy import ndimage
 
 import susan
 from susan.analysis.metrics import dice
-from susan.engines.installation import shipped
+from susan.cases.selection import find_cases
 from susan.io.geometry import PLANES
 from susan.io.labels import read_labels
-from susan.io.selection import find_cases
 from susan.io.volume import Volume
-from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee, write_scan
+from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee, write_scan
+from susan.runtime.installation import shipped
 
 Scans = Iterator[tuple[str, Volume, np.ndarray]]
 LEAST_DICE = (0.85, 0.5, 0.85, 0.5)  # below any of these a mask is bad

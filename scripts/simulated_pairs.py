@@ -8,16 +8,16 @@ from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 from tqdm import tqdm, trange
 
-from susan.engines.installation import shipped
+from susan.cases.selection import find_cases
 from susan.io.atomic import write_bytes
 from susan.io.geometry import Grid
 from susan.io.nifti import encode_nifti
-from susan.io.selection import find_cases
 from susan.io.volume import Volume
-from susan.shape.build import register
-from susan.shape.cohort import held_out_people, read_knee
-from susan.shape.model import Knee, load_shape_model
-from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
+from susan.knee.shape.build import register
+from susan.knee.shape.cohort import held_out_people, read_knee
+from susan.knee.shape.model import Knee, load_shape_model
+from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
+from susan.runtime.installation import shipped
 
 TRAINING, TESTING = 40, 20
 # Both are drawn with one seed and thin slices, so that they share their lesions, texture and coil. Noise comes after.

@@ -12,9 +12,9 @@ import torch
 from ignite.engine import Events
 
 import susan
-from susan.engines.allocator import keep_freed_memory
-from susan.engines.workflows import Workflow, recipe_configs
 from susan.networks import PatchGAN, RNet
+from susan.runtime.allocator import keep_freed_memory
+from susan.runtime.workflows import Workflow, recipe_configs
 
 LABELS = "myo,lv,rv"
 WARM_UP_STEPS = 2

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import trange
 
-from susan.engines.installation import shipped
 from susan.io.volume import Volume
+from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee, write_scan
+from susan.knee.simulation.tissues import PER_LABEL
 from susan.registration.resample import coarsened
-from susan.transforms.simulation.scans import Protocol, draw_knee, labels_of, scan_knee, write_scan
-from susan.transforms.simulation.tissues import PER_LABEL
+from susan.runtime.installation import shipped
 
 # As in the paper's table 1, as far as the simulator's steps of 1.2 mm allow, and cropped to the joint.
 SOURCE = {"spgr": Protocol("spgr-fs", "sagittal", 1.2, 1.2, 115, sequence=0)}

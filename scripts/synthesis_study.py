@@ -16,11 +16,11 @@ from simulated_pairs import simulate_pairs
 
 import susan
 from susan.analysis.metrics import dice
+from susan.cases.selection import find_cases
 from susan.io.atomic import write_bytes
 from susan.io.case import Case
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan, read_volume
-from susan.io.selection import find_cases
 from susan.io.tables import write_table
 from susan.io.volume import Volume
 from susan.registration.resample import resampled

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 import susan
-from susan.analysis.agreement import agreement
-from susan.engines.installation import shipped
+from susan.evaluation.agreement import agreement
 from susan.io.tables import read_table
-from susan.shape.model import load_shape_model
+from susan.knee.shape.model import load_shape_model
+from susan.runtime.installation import shipped
 
 KNEES = 20
 THINNEST, THICKEST = 0.45, 1.1  # the factor on a knee's cartilage, in even steps
@@ -47,7 +47,7 @@ def dess(output: Path) -> None:
 
 
 def simulated(output: Path) -> None:
-    from susan.transforms.simulation.scans import Protocol, draw_knee, scan_knee, write_scan
+    from susan.knee.simulation.scans import Protocol, draw_knee, scan_knee, write_scan
 
     model = load_shape_model(shipped("shape.npz"))
     for number, factor in enumerate(np.linspace(THINNEST, THICKEST, KNEES)):

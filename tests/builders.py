@@ -15,9 +15,9 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from scipy.spatial import KDTree
 
+from susan.cases.selection import choose_scans, find_cases
 from susan.io.geometry import Grid
 from susan.io.read import read_scan
-from susan.io.selection import choose_scans, find_cases
 from susan.io.volume import Volume
 
 AXIS_ORDERS = [

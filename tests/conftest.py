@@ -30,7 +30,7 @@ def knees(tmp_path_factory):
 @pytest.fixture(scope="session")
 def training(knees):
     """Builds the workflow of a tiny run."""
-    from susan.engines.workflows import Workflow, recipe_configs
+    from susan.runtime.workflows import Workflow, recipe_configs
 
     def build(run, recipe="default", **overrides):
         folders = {"source_dir": knees / "source", "target_dir": knees / "target", "output_dir": run}
@@ -51,8 +51,8 @@ def run(training, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shapes():
-    from susan.engines.installation import shipped
-    from susan.shape.model import load_shape_model
+    from susan.knee.shape.model import load_shape_model
+    from susan.runtime.installation import shipped
 
     return load_shape_model(shipped("shape.npz"))
 
@@ -60,8 +60,8 @@ def shapes():
 @pytest.fixture(scope="session")
 def tissues():
     """A simulated knee for each plane, with three cartilage defects of 10 mm."""
-    from susan.engines.installation import shipped
     from susan.io.geometry import PLANES
-    from susan.transforms.simulation.scans import draw_knee
+    from susan.knee.simulation.scans import draw_knee
+    from susan.runtime.installation import shipped
 
     return {plane: draw_knee(shipped("shape.npz"), 50 + n, plane, [10.0] * 3) for n, plane in enumerate(PLANES)}

@@ -10,10 +10,10 @@ from nibabel.orientations import apply_orientation
 from scipy import ndimage
 
 from builders import AXIS_ORDERS
-from susan.analysis.compartments import central_slices
 from susan.analysis.metrics import label_scores, score
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
+from susan.knee.morphometry.compartments import central_slices
 
 
 def test_parallel_plates_have_known_scores():

@@ -13,13 +13,13 @@ from scipy.spatial import KDTree
 import susan
 from builders import AXIS_ORDERS, PATIENT, affine, dicom_series, noise, read, save
 from phantom import simulate_knee
+from susan.cases.selection import choose_scans, find_cases
 from susan.errors import UsageError
-from susan.io.dicom_seg import encode_dicom_seg
+from susan.io.dicom.seg import encode_dicom_seg
 from susan.io.geometry import LPS_TO_RAS, Grid
 from susan.io.mesh import TRIANGLE, encode_stl
 from susan.io.read import chosen_volume
 from susan.io.segments import Segment
-from susan.io.selection import choose_scans, find_cases
 from susan.io.volume import Volume
 
 

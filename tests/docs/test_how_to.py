@@ -8,9 +8,9 @@ import torch
 
 from builders import dicom_series, save, table, voxels
 from how_to import commands, follow
-from susan.engines.installation import shipped
 from susan.io.atomic import read_json
-from susan.transforms.simulation.scans import Protocol, scan_knee
+from susan.knee.simulation.scans import Protocol, scan_knee
+from susan.runtime.installation import shipped
 
 
 @pytest.fixture

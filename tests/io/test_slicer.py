@@ -10,13 +10,13 @@ from nibabel.orientations import apply_orientation
 
 import susan
 from builders import AXIS_ORDERS, affine, noise, only_case, save
-from susan.engines.cohort import Cohort
 from susan.errors import ScanError
 from susan.io.geometry import LPS_TO_RAS, Grid
 from susan.io.labels import read_labels
 from susan.io.segments import Segment
 from susan.io.slicer import encode_slicer
 from susan.io.volume import Volume
+from susan.training.cohort import Cohort
 
 NAMES = ["femur", "femoral cartilage", "tibia", "tibial cartilage"]
 GRID = Grid((16, 14, 12), affine(angles=(0.3, -0.2, 0.1)))

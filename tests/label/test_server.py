@@ -18,11 +18,11 @@ import susan
 from builders import AXIS_ORDERS, affine, dicom_series, noise, only_case, read, save, table
 from how_to import commands, follow
 from susan.analysis.metrics import dice
-from susan.engines.installation import BUNDLE_ROOT, shipped
 from susan.io.atomic import read_json, write_json
 from susan.io.case import file_digest
 from susan.io.labels import KNEE_NAMES, read_labels
-from susan.transforms.simulation.scans import Protocol, labels_of, scan_knee
+from susan.knee.simulation.scans import Protocol, labels_of, scan_knee
+from susan.runtime.installation import BUNDLE_ROOT, shipped
 
 pytest.importorskip("monailabel")
 httpx, psutil = pytest.importorskip("httpx"), pytest.importorskip("psutil")

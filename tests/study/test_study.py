@@ -8,15 +8,15 @@ import torch
 import susan
 from builders import noise, save, table, voxels
 from phantom import write_cohort
-from susan.engines.cohort import Cohort
-from susan.engines.inputs import labelled_scans
-from susan.engines.installation import BUNDLE_ROOT
+from susan.cases.inputs import labelled_scans
 from susan.errors import UsageError
 from susan.io.atomic import read_json
 from susan.networks import FCN8s
+from susan.runtime.installation import BUNDLE_ROOT
 from susan.study.fcn_score import FcnScorer
 from susan.study.split import split, subject_of
 from susan.study.stages import Settings, Study
+from susan.training.cohort import Cohort
 
 
 def members(folder, names, seed=0):

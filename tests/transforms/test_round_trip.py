@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from builders import AXIS_ORDERS, affine, save
 from susan.analysis.metrics import dice
-from susan.engines.workflows import Workflow, recipe_configs
+from susan.runtime.workflows import Workflow, recipe_configs
 from susan.transforms import RestoreGridd
 
 

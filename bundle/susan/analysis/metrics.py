@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from susan.analysis.compartments import central_slices
 from susan.io.volume import Volume
+from susan.knee.morphometry.compartments import central_slices
 
 
 class Scores(NamedTuple):

@@ -32,7 +32,7 @@ def adapt(
         echo: Which volume to take where a scan holds several, from 1.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
-    from susan.engines.workflows import Workflow, recipe_configs
+    from susan.runtime.workflows import Workflow, recipe_configs
 
     data = {"target_dir": target, "labelled_dir": labelled, "start_dir": model, "series": series, "echo": echo}
     limits = {"max_steps": max_steps, "max_minutes": max_minutes, "seed": seed}

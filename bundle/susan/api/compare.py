@@ -26,7 +26,7 @@ def compare(
         label_map: Renumbers the references' labels, as in 25:0,8:1.
         renumber: Renumbers methods' labels, as in "NAME=2:3,3:2" or "NAME=2:3,3:2;OTHER=5:0".
     """
-    from susan.engines.comparison import Comparison, parse_methods
+    from susan.evaluation.comparison import Comparison, parse_methods
     from susan.io.labels import parse_label_map
 
     named, scans = parse_methods(methods, renumber), Path(images or reference)

@@ -20,10 +20,10 @@ def demo(output: Path | str, *, max_steps: int = 200, device: str | None = None)
         max_steps: Of the adapting, which also ends after 6 minutes.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
-    from susan.engines.installation import shipped
-    from susan.engines.scoring import pair_masks, score_pairs
-    from susan.shape.template import NAMES
-    from susan.transforms.simulation.scans import Protocol, write_cohort
+    from susan.evaluation.scoring import pair_masks, score_pairs
+    from susan.knee.shape.template import NAMES
+    from susan.knee.simulation.scans import Protocol, write_cohort
+    from susan.runtime.installation import shipped
 
     output = Path(output)
     data, run, before = output / "simulated", output / "run", output / "simulated" / "before"

@@ -23,7 +23,7 @@ def evaluate(
         label_map: Renumbers the references' labels, as in 25:0,8:1.
         labels: Names of labels 1 to N, as in myo,lv,rv, by which segments from Slicer are numbered.
     """
-    from susan.engines.scoring import pair_masks, score_pairs
+    from susan.evaluation.scoring import pair_masks, score_pairs
     from susan.io.labels import label_names, parse_label_map
 
     pairing, names = pair_masks(Path(predicted), Path(reference)), label_names(labels) if labels else ()

@@ -12,7 +12,7 @@ def export(run: Path | str, file: Path | str) -> Outcome:
         run: The folder of a finished run.
         file: The new .zip file. It unpacks to a bundle of the same name.
     """
-    from susan.engines.export import export_run
+    from susan.deploy.export import export_run
 
     export_run(Path(run), Path(file))
     return Outcome(f"Wrote {file}. Unpack it, and give its folder as --model.")

@@ -19,8 +19,8 @@ def inspect(
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
     """
-    from susan.io.case_list import describe, write_case_list
-    from susan.io.selection import NO_SCANS, choose_scans, find_cases
+    from susan.cases.case_list import describe, write_case_list
+    from susan.cases.selection import NO_SCANS, choose_scans, find_cases
 
     if cases is not None and (Path(cases).suffix.lower() != ".csv" or Path(input).suffix.lower() == ".csv"):
         raise UsageError(f"--cases takes a name that ends in .csv, and a scan or folder as input; got {cases}")

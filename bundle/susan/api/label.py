@@ -16,7 +16,7 @@ def label(
         port: Of 127.0.0.1.
         app: The folder for the copy of the model that is served and trained. The default is STUDIES-app.
     """
-    from susan.engines.serving import NAME, serve
+    from susan.deploy.serving import NAME, serve
 
     studies = Path(studies).resolve()
     app = Path(app or f"{studies}-app").resolve()

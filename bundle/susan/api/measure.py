@@ -23,8 +23,8 @@ def measure(
         labels: Names of labels 1 to N, as in myo,lv,rv. The default is those that `segment` recorded, or the knee's.
         label_map: Renumbers the masks' labels, as in 8:1,9:3.
     """
-    from susan.engines.measuring import measure_folder
     from susan.io.labels import label_names, parse_label_map
+    from susan.knee.morphometry.measuring import measure_folder
 
     maps, names = Path(map) if map else None, label_names(labels) if labels else []
     return measure_folder(Path(masks), Path(output), maps, names, parse_label_map(label_map))

@@ -31,8 +31,8 @@ def register(
         echo: Which volume to take where an input scan holds several, from 1.
         jobs: Registrations at a time. The default is one a core, up to 4.
     """
-    from susan.engines.installation import BUNDLE_ROOT
-    from susan.engines.workflows import Workflow
+    from susan.runtime.installation import BUNDLE_ROOT
+    from susan.runtime.workflows import Workflow
 
     folders = {"source_dir": atlases, "dataset_dir": input, "output_dir": output}
     options = {"method": method, "labels": labels, "label_map": label_map, "series": series, "echo": echo, "jobs": jobs}

@@ -13,6 +13,6 @@ def review(output: Path | str, studies: Path | str, *, scans: Path | str | None 
         studies: A new folder. The same command again adds new cases, and never replaces a correction.
         scans: Where the scans are now, if they were moved.
     """
-    from susan.engines.review import Review
+    from susan.deploy.review import Review
 
     return Review(Path(output).absolute(), Path(scans) if scans else None).write(Path(studies))

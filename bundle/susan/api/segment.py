@@ -50,8 +50,8 @@ def segment(
     """
     if output is None and not isinstance(input, SpatialImage):
         raise UsageError("the output is missing: give a folder for the masks")
-    from susan.engines.installation import model_config
-    from susan.engines.workflows import Workflow
+    from susan.runtime.installation import model_config
+    from susan.runtime.workflows import Workflow
 
     formats = ",".join(formats) if isinstance(formats, list | tuple) else formats
     options = {"series": series, "echo": echo, "contrast": contrast, "device": device, "formats": formats}

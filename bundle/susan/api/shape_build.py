@@ -13,7 +13,7 @@ def shape_build(labels: Path | str, model: Path | str) -> Outcome:
         labels: A folder or case list of label maps, with labels 1 to 5 at least; see docs/knee-model.md.
         model: The file to write. It must not exist.
     """
-    from susan.shape.cohort import build_shape_model
+    from susan.knee.shape.cohort import build_shape_model
 
     if Path(model).exists():
         raise UsageError(f"{model} exists; give the name of a new file")

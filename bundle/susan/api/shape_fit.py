@@ -22,8 +22,8 @@ def shape_fit(
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
     """
-    from susan.engines.installation import BUNDLE_ROOT
-    from susan.engines.workflows import Workflow
+    from susan.runtime.installation import BUNDLE_ROOT
+    from susan.runtime.workflows import Workflow
 
     options = {"shape_file": model, "series": series, "echo": echo}
     return Workflow(

@@ -27,8 +27,8 @@ def synthesis_apply(
     """
     if model is None:
         raise UsageError("--model is missing: give the folder of a `susan synthesis train` run")
-    from susan.engines.installation import model_config
-    from susan.engines.workflows import Workflow
+    from susan.runtime.installation import model_config
+    from susan.runtime.workflows import Workflow
 
     files = [model_config(model, "inference.json", "synthesis")]
     return Workflow(files, dataset_dir=input, output_dir=output, series=series, echo=echo, device=device).execute()

@@ -34,8 +34,8 @@ def synthesis_train(
         echo: Which volume to take where a scan holds several, from 1.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
-    from susan.engines.installation import BUNDLE_ROOT
-    from susan.engines.workflows import Workflow, recipe_configs
+    from susan.runtime.installation import BUNDLE_ROOT
+    from susan.runtime.workflows import Workflow, recipe_configs
 
     folders = {"source_dir": source, "target_dir": target, "output_dir": run}
     options = {"max_steps": max_steps, "max_minutes": max_minutes, "seed": seed, "device": device}

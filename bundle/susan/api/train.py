@@ -39,7 +39,7 @@ def train(
         echo: Which volume to take where a scan holds several, from 1.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
-    from susan.engines.workflows import Workflow, recipe_configs
+    from susan.runtime.workflows import Workflow, recipe_configs
 
     return Workflow(
         recipe_configs(recipe, *(["labelled"] if labelled else [])),

@@ -33,8 +33,8 @@ def translate(
         raise UsageError(f"--to is target or source; got {to!r}")
     if model is None:
         raise UsageError("--model is missing: give the folder of a `susan train` or `susan adapt` run")
-    from susan.engines.installation import model_config
-    from susan.engines.workflows import Workflow
+    from susan.runtime.installation import model_config
+    from susan.runtime.workflows import Workflow
 
     files = [model_config(model, name) for name in ("inference.json", "translate.json")]
     options = {"series": series, "echo": echo, "contrast": COMES_FROM[to], "device": device}

@@ -12,7 +12,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from susan.errors import ScanError
 from susan.io.case import NIFTI_SUFFIXES, Case, file_digest, image_suffix
-from susan.io.dicom_series import open_series
+from susan.io.dicom.series import open_series
 from susan.io.nifti import open_nifti
 from susan.io.percentiles import end_percentiles
 from susan.io.volume import Stored, Volume

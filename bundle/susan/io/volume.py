@@ -7,7 +7,7 @@ import nibabel as nib
 import numpy as np
 
 from susan.errors import ScanError
-from susan.io.dicom_headers import Frame
+from susan.io.dicom.headers import Frame
 from susan.io.geometry import Grid, box_around
 
 

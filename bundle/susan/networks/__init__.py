@@ -1,9 +1,12 @@
-"""The networks that the configs name. Run folders store these names, so none is ever removed."""
+"""Networks for any anatomy, and the table of all that the configs name."""
 
-from susan.networks.fcn import FCN8s
-from susan.networks.patch_mlp import PatchMLP
-from susan.networks.patchgan import PatchGAN
-from susan.networks.rnet import RNet
-from susan.networks.slabnet import SlabNet
+from susan.stored_names import lazy_names
 
-__all__ = ["FCN8s", "PatchGAN", "PatchMLP", "RNet", "SlabNet"]
+_NAMES = {
+    "networks.fcn": "FCN8s",
+    "networks.patchgan": "PatchGAN",
+    "networks.rnet": "RNet",
+    "synthesis.patch_mlp": "PatchMLP",
+    "synthesis.slabnet": "SlabNet",
+}
+__all__, __getattr__ = lazy_names(__name__, _NAMES)

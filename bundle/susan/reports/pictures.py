@@ -8,8 +8,8 @@ from PIL import Image
 from scipy import ndimage
 
 from susan.io.geometry import PLANES
-from susan.io.pictures import data_uri
 from susan.io.volume import Volume
+from susan.reports.picture_store import data_uri
 
 SLICES = 5
 HEIGHT = 256  # pixels

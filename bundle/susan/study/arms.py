@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from susan.engines.workflows import Workflow, recipe_configs
 from susan.io.outcome import Outcome
+from susan.runtime.workflows import Workflow, recipe_configs
 from susan.study.split import SOURCE, TRAINING
 
 SOURCE_HELD_OUT, TARGET_HELD_OUT = 10 / 60, 5 / 40  # the paper's shares for validation

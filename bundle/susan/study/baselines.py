@@ -7,16 +7,16 @@ from tqdm import tqdm
 
 from susan.analysis.anatomy import remove_specks
 from susan.analysis.metrics import dice
-from susan.engines.atlases import Atlases
-from susan.engines.inputs import labelled_scans
+from susan.baselines.atlases import Atlases
+from susan.baselines.deformable import Warp, centred, working_copy
+from susan.baselines.fusion import UNSEEN, Carrier, Vote
+from susan.cases.copies import MASK_SUFFIX
+from susan.cases.inputs import labelled_scans
 from susan.io.atomic import write_bytes
-from susan.io.copies import MASK_SUFFIX
 from susan.io.labels import read_labels
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan
 from susan.io.volume import Volume
-from susan.registration.deformable import Warp, centred, working_copy
-from susan.registration.fusion import UNSEEN, Carrier, Vote
 
 ORACLE, UNREGISTERED = "oracle", "unregistered"
 

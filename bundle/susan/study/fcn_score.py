@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from susan.analysis.metrics import accuracy
-from susan.engines.evaluator import CaseEvaluator
-from susan.engines.handlers import TranslatorSnapshots
-from susan.engines.installation import model_config
-from susan.engines.model import load_tensors
-from susan.engines.workflows import Workflow
+from susan.batch.evaluator import CaseEvaluator
 from susan.errors import ScanError, unwrapped
 from susan.io.case import Case
 from susan.io.labels import read_labels
+from susan.runtime.installation import model_config
+from susan.runtime.model import load_tensors
+from susan.runtime.workflows import Workflow
+from susan.training.handlers import TranslatorSnapshots
 
 Pairs = Sequence[tuple[Case, Case]]
 Scores = dict[str, list[float]]

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from susan.engines.cohort import Member
+from susan.cases.pairing import pair_key
 from susan.errors import UsageError
 from susan.io.atomic import write_bytes
 from susan.io.labels import read_labels
 from susan.io.nifti import encode_nifti
-from susan.io.pairing import pair_key
 from susan.io.read import read_scan
 from susan.io.tables import write_table
 from susan.io.volume import Volume
+from susan.training.cohort import Member
 
 TEST_SHARE = 20 / 60  # of the target subjects
 SOURCE, LEFT_OUT, TRAINING, TEST = PARTS = ("source", "left-out", "training", "test")

@@ -13,26 +13,26 @@ import numpy as np
 import torch
 
 import susan
-from susan.engines.atlases import Atlases, stored_labels
-from susan.engines.cohort import Cohort
-from susan.engines.inputs import labelled_scans
-from susan.engines.installation import BUNDLE_ROOT
-from susan.engines.model import load_tensors
-from susan.engines.run_folder import CHECKPOINT
-from susan.engines.workflows import Workflow
+from susan.baselines.atlases import Atlases, stored_labels
+from susan.baselines.deformable import working_copy
+from susan.baselines.register_atlases import METHODS
+from susan.baselines.store import Registrations
+from susan.cases.inputs import labelled_scans
 from susan.errors import SusanError, UsageError
 from susan.io.atomic import locked, read_json, write_json
 from susan.io.labels import label_names, parse_label_map, usual_names
 from susan.io.outcome import Outcome
 from susan.io.read import read_scan
-from susan.registration.deformable import working_copy
-from susan.registration.store import Registrations
+from susan.runtime.installation import BUNDLE_ROOT
+from susan.runtime.model import load_tensors
+from susan.runtime.workflows import Workflow
 from susan.study.arms import ARMS, SWEEP
 from susan.study.baselines import write_baselines
 from susan.study.fcn_score import FcnScorer
 from susan.study.split import LEFT_OUT, PARTS, SOURCE, TEST, split, subjects_in, write_parts
 from susan.study.tables import write_study
-from susan.transforms.register_atlases import METHODS
+from susan.training.cohort import Cohort
+from susan.training.run_folder import CHECKPOINT
 
 FORMAT = 1
 TRAINING_SHARE, REGISTRATION_SHARE = 0.7, 0.2  # of a time budget; the rest is for segmenting and scoring

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import susan
-from susan.analysis.by_subject import MEAN, BySubject, Row
+from susan.evaluation.by_subject import MEAN, BySubject, Row
 from susan.io.outcome import Outcome
 from susan.io.tables import write_table
 from susan.reports.page import write_page

@@ -8,12 +8,12 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from susan.cases.selection import find_cases
 from susan.errors import ScanError
 from susan.io.case import Case
 from susan.io.geometry import Grid
 from susan.io.labels import read_labels
 from susan.io.read import read_scan
-from susan.io.selection import find_cases
 
 
 def original_grid(image: MetaTensor) -> Grid:

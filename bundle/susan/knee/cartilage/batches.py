@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from susan.knee.cartilage.simulated_patches import Patches, PatchRanges, simulate_patches
-from susan.transforms.simulation.draws import Draws
-from susan.transforms.simulation.scanner import FineScanner
+from susan.knee.simulation.draws import Draws
+from susan.knee.simulation.scanner import FineScanner
 
 KNEES_A_BLOCK = 4
 REUSE_GAP = 60  # steps between two uses of a patch

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from susan.knee.cartilage.inputs import FOLD, GUIDES, SLICES
-from susan.networks import RNet
-from susan.transforms.simulation.joint_layers import CLASSES
+from susan.knee.simulation.joint_layers import CLASSES
+from susan.networks.rnet import RNet
 
 
 class CartilageNet(nn.Module):

@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from susan.knee.cartilage.inputs import FOLD, PIXEL_MM, SLICES, Levels, make_guides, scaled
-from susan.transforms.simulation.contrasts import FLUID_CONTRAST
-from susan.transforms.simulation.draws import Draws, Range
-from susan.transforms.simulation.joint_layers import Joint
-from susan.transforms.simulation.joint_signal import Sequences, draw_sequences
-from susan.transforms.simulation.scanner import FineScanner
-from susan.transforms.simulation.stacks import LAYERS, Stacks
-from susan.transforms.simulation.tissues import SPACING, Field, Tissue, TissueMap
+from susan.knee.simulation.contrasts import FLUID_CONTRAST
+from susan.knee.simulation.draws import Draws, Range
+from susan.knee.simulation.joint_layers import Joint
+from susan.knee.simulation.joint_signal import Sequences, draw_sequences
+from susan.knee.simulation.scanner import FineScanner
+from susan.knee.simulation.stacks import LAYERS, Stacks
+from susan.knee.simulation.tissues import SPACING, Field, Tissue, TissueMap
 
 BONE_SHARES = (0.55, 0.37, 0.08)  # of patches, that are centred on femoral, tibial and patellar cartilage
 DEFECT_WEIGHT = 2.5  # painting over a hole that shows costs so many times what other errors do

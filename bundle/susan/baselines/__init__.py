@@ -1,0 +1,1 @@
+"""Segment by registering atlases, as the paper does for comparison."""

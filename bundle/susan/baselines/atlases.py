@@ -1,0 +1,60 @@
+"""Labelled scans as the model of a batch."""
+
+import hashlib
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from susan.baselines.deformable import working_copy
+from susan.baselines.store import Atlas, Registrations
+from susan.cases.inputs import labelled_pairs
+from susan.errors import ScanError
+from susan.io.atomic import STATE_FOLDER
+from susan.io.labels import are_knee, label_names, read_labels, usual_names
+from susan.io.read import read_scan
+from susan.training.cohort import Cohort
+
+
+class Atlases(Cohort):
+    """Without `labels`, they are named by their numbers. Only knees may be mirrored: other labels can name a side.
+
+    Registrations are kept in `warp_dir` or, without one, below `output_dir`.
+    """
+
+    PURPOSE = "used as atlases"
+
+    def __init__(
+        self,
+        source_dir: Path | str,
+        output_dir: Path | str,
+        warp_dir: Path | str | None,
+        labels: str | list[str] | None,
+        label_map: dict[int, int],
+        jobs: int | None,
+    ) -> None:
+        names = label_names(labels) if labels else usual_names(stored_labels(Path(source_dir), label_map))
+        super().__init__(source_dir, None, names, needs_target=False, label_map=label_map)
+        members = sorted(self.source, key=lambda member: member.digest)
+        self.digest = hashlib.sha256(repr([member.digest for member in members]).encode()).hexdigest()
+        self.trained_on = {member.image_digest: "source" for member in members}
+        atlases = [
+            Atlas(working_copy(read_scan(one.image)), partial(read_labels, one.label, label_map=label_map))
+            for one in members
+            if one.label
+        ]
+        folder = Path(warp_dir or Path(output_dir, STATE_FOLDER, "registrations"))
+        self.registrations = Registrations(atlases, folder, are_knee(names), jobs)
+
+    def load(self) -> Registrations:
+        return self.registrations
+
+
+def stored_labels(folder: Path, label_map: dict[int, int]) -> set[int]:
+    """Of labelled scans. Faults are left to the cohort's check, which names them all."""
+    found: set[int] = set()
+    for _, case in labelled_pairs(folder)[0]:
+        with suppress(ScanError):
+            found |= set(np.unique(read_labels(case, label_map=label_map).array).tolist())
+    return found - {0}

@@ -1,0 +1,1 @@
+"""Work through cases, and write what comes of them."""

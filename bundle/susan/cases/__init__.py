@@ -1,0 +1,1 @@
+"""Find, choose and pair scans and their labels."""

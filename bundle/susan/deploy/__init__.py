@@ -1,0 +1,1 @@
+"""Serve a model through MONAI Label, and pack one for sharing."""

@@ -1,0 +1,72 @@
+"""What MONAI Label's Train button runs: the served bundle learns the corrected masks of the studies folder."""
+
+import logging
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from susan.cases.studies import studies_root
+from susan.errors import UsageError
+from susan.io.atomic import read_json, write_bytes, write_json
+from susan.io.outcome import Outcome
+from susan.runtime import running
+from susan.runtime.installation import BUNDLE_ROOT
+from susan.runtime.model import FORMAT, WEIGHTS
+from susan.runtime.workflows import Workflow, recipe_configs
+
+STEPS_AN_EPOCH = 6
+FOLDER = "fine_tuning"
+logger = logging.getLogger(__name__)
+
+
+def fine_tune() -> Outcome | None:
+    """Does nothing unless MONAI Label runs the config, which shows in its lists of scans.
+
+    Slicer asks for every item of the config, each of which would train on the demo cohort. So this item comes first,
+    and marks all others as done.
+    """
+    parser = running.running_workflow().parser
+    if not running.is_from_monai_label(parser[""]):
+        return None
+    resolver, config = parser.ref_resolver, parser[""]
+    resolver.resolved_content.update(dict.fromkeys(filter(None, resolver.items)))
+    pairs, root = config["train"]["dataset"]["data"], running.bundle_root()
+    if not pairs or not (studies := studies_root(Path(pairs[0]["label"]).parent)):
+        raise UsageError("Train needs corrected masks that were submitted to a local studies folder")
+    if root == BUNDLE_ROOT.resolve():
+        raise UsageError("Train would overwrite the shipped weights; serve a copy, as `susan label` does")
+    outcome = _learn(root, studies, STEPS_AN_EPOCH * int(config["train"]["trainer"]["max_epochs"]), config["device"])
+    logger.info("%s", outcome)
+    return outcome
+
+
+def _learn(root: Path, studies: Path, steps: int, device: str) -> Outcome:
+    model, numbers = read_json(root / "configs/inference.json"), (root / FOLDER).glob("[0-9][0-9][0-9]")
+    number = 1 + max((int(path.name) for path in numbers), default=0)
+    folder, run = root / FOLDER / f"{number:03}", root / FOLDER / "unfinished"
+    shutil.rmtree(run, ignore_errors=True)
+    workflow = partial(Workflow, start_dir=root, output_dir=run, max_steps=steps, seed=number, device=device)
+    if model.get("knee"):
+        outcome = workflow(recipe_configs("knee,adapt,labelled"), labelled_dir=studies).execute()
+    else:
+        shared = {
+            key: model.get(key) for key in ("labels", "pixel_mm", "slices", "context_mm", "network_def", "prepare")
+        }
+        outcome = workflow(recipe_configs("fine_tune"), source_dir=studies, **shared).execute()
+    write_bytes(folder / "previous.pt", (root / WEIGHTS["target"]).read_bytes())
+    write_bytes(folder / "report.html", (run / "report.html").read_bytes())
+    if outcome.warnings and not model["model_doubts"]:  # one that had collapsed keeps its doubts, and may as well learn
+        return Outcome("The model is left as it was.", folder / "report.html", warnings=outcome.warnings)
+    _remember(root / "run.json", read_json(run / "run.json"))
+    write_bytes(root / WEIGHTS["target"], (run / WEIGHTS["target"]).read_bytes())
+    shutil.rmtree(run)
+    summary = f"Trained {steps} steps on the corrected masks. The weights from before are {folder / 'previous.pt'}"
+    return Outcome(summary, folder / "report.html")
+
+
+def _remember(path: Path, run: dict[str, Any]) -> None:
+    """So that the model recognises the scans that it has learned."""
+    record: Any = read_json(path) if path.exists() else {"format": FORMAT, "scans": {"source": [], "target": []}}
+    images = sorted({*record.get("source_images", []), *run["source_images"]})
+    write_json(path, record | {"source_images": images})

@@ -1,0 +1,114 @@
+"""Start MONAI Label's stock app for bundles on this machine alone, with a copy of a model."""
+
+import logging
+import os
+import shutil
+import socket
+from importlib.metadata import PackageNotFoundError, files
+from pathlib import Path
+
+from susan.cases.studies import studies_labels
+from susan.errors import UsageError
+from susan.io.atomic import locked, read_json, write_bytes, write_json
+from susan.io.case import file_digest
+from susan.io.labels import KNEE_NAMES
+from susan.knee.shape.template import TIBIAL_CARTILAGE
+from susan.runtime.installation import BUNDLE_ROOT, model_config
+
+HOST = "127.0.0.1"
+NAME = "susan"
+MODEL_FILES = ("configs/*.json", "configs/logging.conf", "models/model.pt", "models/*.npz", "checkpoints/forward.pt")
+logger = logging.getLogger(__name__)
+
+
+def serve(studies: Path, model: Path | None, app: Path, port: int) -> None:
+    """Until it is interrupted."""
+    stock = _stock_app()
+    if not studies.is_dir():
+        raise UsageError(f"STUDIES is a folder of NIfTI or NRRD scans, as `susan review` writes it; got {studies}")
+    for path in (studies, app):
+        if "#" in str(path):
+            raise UsageError(f"MONAI Label would change the # in {path}; rename it")
+    if app.is_file() or (any(app.glob("[!.]*")) and not (app / "model" / NAME).is_dir()):
+        raise UsageError(f"{app} is not from `susan label`; choose another folder with --app")
+    try:
+        socket.create_server((HOST, port)).close()
+    except (OSError, OverflowError):
+        raise UsageError(f"port {port} cannot be used; choose another with --port") from None
+    model_config(model, "inference.json")
+    with locked(app):
+        copy_bundle(model, app / "model" / NAME)
+        _show_labels(app / "model" / NAME / "configs", "patella" in studies_labels(studies))
+        write_bytes(app / "main.py", stock.read_bytes())
+        os.environ |= {"MONAI_LABEL_SESSION_PATH": str(app / "sessions"), "MONAI_LABEL_TRACKING_ENABLED": "false"}
+        _shut_out_web_pages(port)
+        from monailabel.main import Main
+
+        options = ["--app", str(app), "--studies", str(studies), "--host", HOST, "--port", str(port)]
+        for key, value in {"models": NAME, "zoo_source": "local", "sam2": "false"}.items():
+            options += ["--conf", key, value]
+        logger.info("In Slicer's MONAI Label module, connect to http://%s:%d. Ctrl+C stops the server.", HOST, port)
+        main = Main()
+        main.action_start_server(main.args_parser().parse_args(["start_server", *options]))
+
+
+def copy_bundle(model: Path | None, copy: Path) -> None:
+    """A copy that is there stays as it is, since it may have been trained."""
+    source, origin = model or BUNDLE_ROOT, copy / "origin.json"
+    digest = file_digest(source / "models/model.pt")
+    if copy.exists():
+        if model and not model.samefile(copy) and not (origin.exists() and read_json(origin)["weights"] == digest):
+            raise UsageError(f"{copy} is a copy of another model; choose a new folder with --app")
+        return
+    partial = copy.parents[1] / ".partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    for path in (path for pattern in (*MODEL_FILES, "run.json") for path in source.glob(pattern)):
+        write_bytes(partial / path.relative_to(source), path.read_bytes())
+    write_json(partial / origin.name, {"weights": digest})
+    _migrate(partial / "configs")
+    copy.parent.mkdir(exist_ok=True)
+    partial.rename(copy)
+
+
+def _migrate(configs: Path) -> None:
+    """Give a run from before 0.5.0 what MONAI Label needs."""
+    train, inference = (read_json(configs / f"{name}.json") for name in ("train", "inference"))
+    if "fine_tuning" in train:
+        return
+    current = read_json(BUNDLE_ROOT / "configs/train.json")
+    write_json(configs / "train.json", {key: current[key] for key in ("fine_tuning", "validate")} | train)
+    verdict = {"_target_": "susan.transforms.Verdictd", "model_doubts": "@model_doubts"}
+    inference["postprocessing"]["transforms"].append(verdict)
+    write_json(configs / "inference.json", inference)
+
+
+def _show_labels(configs: Path, patella: bool) -> None:
+    """A knee model serves the patella to a batch that had it, or a submitted mask would lose it."""
+    inference, metadata = read_json(configs / "inference.json"), read_json(configs / "metadata.json")
+    if inference.get("knee"):
+        names = ["background", *KNEE_NAMES[: None if patella else TIBIAL_CARTILAGE]]
+        metadata["network_data_format"]["outputs"]["pred"]["channel_def"] = dict(enumerate(names))
+        write_json(configs / "inference.json", inference | {"patella": patella})
+        write_json(configs / "metadata.json", metadata)
+
+
+def _shut_out_web_pages(port: int) -> None:
+    """By default, any page that is open in a browser could read the scans."""
+    from monailabel.config import settings
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+    settings.MONAI_LABEL_CORS_ORIGINS = [f"http://{HOST}:{port}"]
+    from monailabel.app import app
+
+    settings.MONAI_LABEL_CORS_ORIGINS = []  # it has been read now, and MONAI Label cannot pass it on to its training
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
+
+
+def _stock_app() -> Path:
+    try:
+        found = [path for path in files("monailabel") or () if path.match("sample-apps/monaibundle/main.py")]
+    except PackageNotFoundError:
+        found = []
+    if not found:
+        raise UsageError("MONAI Label is not installed here. It needs its own environment: run `make install-label`")
+    return Path(str(found[0].locate()))

@@ -1,0 +1,1 @@
+"""Scores against references, and their statistics."""

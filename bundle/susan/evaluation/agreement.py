@@ -1,0 +1,69 @@
+"""How well a measurement from masks agrees with the same from references."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from susan.knee.morphometry.measures import ALL, Row
+
+MEASURES = {"thickness_mm": "Thickness (mm)", "volume_mm3": "Volume (mm³)"}
+GROUP = ("measure", "label", "region", "slice_mm", "method")
+LIMIT = 1.96  # standard deviations of the differences
+
+
+class Agreement(NamedTuple):
+    cases: int
+    reference_mean: float = math.nan
+    bias: float = math.nan  # the mean of mask minus reference
+    low: float = math.nan  # the limits of agreement
+    high: float = math.nan
+    slope: float = math.nan  # of mask on reference: below 1, the masks shrink real differences
+    icc: float = math.nan
+
+
+def agreement(reference: np.ndarray, mask: np.ndarray) -> Agreement:
+    """Bland and Altman's figures, and ICC(2,1): two-way, absolute agreement, for single measurements."""
+    count, differences = len(reference), mask - reference
+    if not count:
+        return Agreement(0)
+    found = Agreement(count, float(reference.mean()), bias := float(differences.mean()))
+    if count < 2:
+        return found
+    variance = float(differences.var(ddof=1))
+    found = found._replace(low=bias - LIMIT * variance**0.5, high=bias + LIMIT * variance**0.5)
+    if count < 3 or not np.ptp(reference):
+        return found
+    # Mean squares between cases, between the two raters, and of the error.
+    cases, raters, error = float((mask + reference).var(ddof=1)) / 2, count * bias**2 / 2, variance / 2
+    icc = (cases - error) / (cases + error + 2 * (raters - error) / count)
+    return found._replace(slope=float(np.cov(reference, mask)[0, 1] / reference.var(ddof=1)), icc=icc)
+
+
+def paired_measures(reference: Sequence[Row], mask: Sequence[Row]) -> list[Row]:
+    """A row for each figure that the reference has. "mask" is None where the mask has none."""
+    ours = {(row["label"], row["region"]): row for row in mask}
+    return [
+        {"measure": name, "label": row["label"], "region": row["region"], "slice_mm": round(row["slice_mm"], 1)}
+        | {"reference": row[name], "mask": ours.get((row["label"], row["region"]), {}).get(name)}
+        for row in reference
+        for name in MEASURES
+        if row.get(name)
+    ]
+
+
+def agreements(pairs: Sequence[Row]) -> list[Row]:
+    """By GROUP, and over all slice spacings where there are several."""
+    groups, spacings = defaultdict(list), len({row["slice_mm"] for row in pairs})
+    for row in pairs:
+        for spacing in (ALL, row["slice_mm"])[spacings == 1 :]:
+            groups[tuple((row | {"slice_mm": spacing})[key] for key in GROUP)].append(row)
+    rows = []
+    for key in sorted(groups, key=lambda key: (*key[:3], math.inf if key[3] == ALL else key[3])):
+        measured = [row for row in groups[key] if row["mask"] is not None]
+        found = agreement(*(np.array([row[side] for row in measured]) for side in ("reference", "mask")))
+        counts = {"subjects": len({row["subject"] for row in measured}), "unmeasured": len(groups[key]) - len(measured)}
+        rows.append(dict(zip(GROUP, key, strict=True)) | counts | found._asdict())
+    return rows

@@ -1,0 +1,197 @@
+"""Score several methods' masks against one set of references."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from susan.analysis.metrics import emptiness, label_scores
+from susan.batch.runner import trained_on
+from susan.cases.pairing import is_label, pair
+from susan.cases.selection import find_cases, given_labels, is_case_list, label_maps
+from susan.errors import ScanError, UsageError
+from susan.evaluation.agreement import paired_measures
+from susan.evaluation.by_subject import Row
+from susan.evaluation.comparison_report import Worst, write_comparison
+from susan.evaluation.scoring import case_name, named, on_one_grid
+from susan.io.atomic import locked
+from susan.io.case import Case
+from susan.io.labels import MAX_LABEL, label_names, parse_label_map, read_labels, usual_names
+from susan.io.outcome import Outcome
+from susan.io.read import read_scan
+from susan.io.volume import Volume
+from susan.knee.morphometry.measuring import morphometry
+from susan.reports.pictures import overlay
+
+WORST = 2  # cases of each method that are drawn
+LISTED = 5  # cases in a warning
+
+
+@dataclass
+class Method:
+    """`masks` is by the name of the reference. `overlaps` counts voxels by their label in reference and mask."""
+
+    name: str
+    folder: Path
+    label_map: dict[int, int] = field(default_factory=dict)
+    masks: dict[str, Case] = field(default_factory=dict)
+    overlaps: np.ndarray = field(default_factory=lambda: np.zeros((MAX_LABEL + 1, MAX_LABEL + 1), int))
+
+
+def parse_methods(arguments: Sequence[str], renumber: str | None = None) -> list[Method]:
+    methods: dict[str, Method] = {}
+    for argument in map(str, arguments):
+        name, _, folder = argument.partition("=")
+        if not (name.strip() and folder) or name in methods:
+            raise UsageError(f"give each method as NAME=FOLDER, with a name of its own; got {argument!r}")
+        methods[name] = Method(name, Path(folder).expanduser())  # a shell leaves ~ alone after =
+    if not methods:
+        raise UsageError("give at least one method, as NAME=FOLDER")
+    for part in renumber.split(";") if renumber else []:
+        name, _, text = part.strip().partition("=")
+        if name not in methods or not text or methods[name].label_map:
+            raise UsageError(f"--renumber takes each method's NAME once, as in mine=2:3,3:2; got {part!r}")
+        methods[name].label_map = parse_label_map(text, "--renumber")
+    return list(methods.values())
+
+
+class Comparison:
+    """A mask that is missing or cannot be used is scored as an empty one, so that failing never helps a method."""
+
+    def __init__(
+        self,
+        reference: Path,
+        methods: Sequence[Method],
+        images: Path,
+        labels: str | Sequence[str] | None,
+        label_map: dict[int, int],
+    ) -> None:
+        self.methods, self.label_map = methods, label_map
+        self.warnings: list[str] = []
+        self.measured: list[Row] = []
+        found = find_cases(reference, *(method.folder for method in methods if method.folder != reference))
+        names = label_names(labels) if labels else []
+        self.references = named(given_labels(label_maps(found)), names)
+        scans = found if images == reference else find_cases(images)
+        labelled = {case.path for case in self.references}
+        scans = [case for case in scans if not is_label(case.name) and case.path not in labelled]
+        self.scans = {truth.name: scan for scan, truth in pair(scans, self.references).pairs}
+        if images != reference and not self.scans:
+            raise UsageError(f"no scan in {images} has the name of a reference")
+        every, unused = self.references, {name for name, scan in self.scans.items() if scan.skipped}
+        if images != reference and is_case_list(images):
+            unused |= {case.name for case in every} - self.scans.keys()
+        self.references = [case for case in every if case.name not in unused]
+        if unused:
+            self.warnings.append(f"left out for every method, as their scans are not used: {_listed(sorted(unused))}")
+        self.labels = self._check_references(reference, len(names) or MAX_LABEL)
+        self.names = names or usual_names(self.labels)
+        for method in methods:
+            self._find_masks(method, reference, every, names)
+
+    def write(self, folder: Path) -> Outcome:
+        if (given := str(folder).partition("=")[2]) and Path(given).exists() and not folder.exists():
+            raise UsageError(f"OUTPUT is missing: it comes before the methods, and {folder} looks like one")
+        rows = self._rows()
+        for method in self.methods:
+            self._warn(method, [row for row in rows if row["method"] == method.name])
+        worst = [one for method in self.methods for one in self._worst(method, rows)]
+        with locked(folder):
+            summary, report = write_comparison(folder, rows, self.measured, self.names, worst, self.warnings)
+        warnings = [f"WARNING: {warning}" for warning in self.warnings]
+        return Outcome(summary, report, int(any(row["missing"] for row in rows)), rows, warnings)
+
+    def _check_references(self, folder: Path, highest: int) -> list[int]:
+        labels, counts = set(), Counter(map(case_name, self.references))
+        faults = [f"{count} files pair by the name {name}" for name, count in counts.items() if count > 1]
+        for case in tqdm(self.references, "Checking", unit="scan", leave=False, disable=None):
+            try:
+                labels |= set(np.unique(read_labels(case, highest, self.label_map).array).tolist())
+            except ScanError as error:
+                faults.append(f"{case.name}: {error}")
+        if faults or not labels - {0}:
+            raise UsageError("\n  ".join(["the references cannot be used:", *(faults or [f"no labels in {folder}"])]))
+        return sorted(labels - {0})
+
+    def _find_masks(self, method: Method, reference: Path, references: list[Case], names: list[str]) -> None:
+        others = [one.folder for one in self.methods if one is not method]
+        masks = named(label_maps(find_cases(method.folder, reference, *others)), names)
+        pairing = pair(masks, references)
+        if pairing.ambiguous or not pairing.pairs:
+            example = f", such as {case_name(self.references[0])}"
+            cause = "; ".join(pairing.ambiguous) or f"no mask in {method.folder} has the name of a reference{example}"
+            raise UsageError(f"{method.name}: {cause}")
+        method.masks = {truth.name: mask for mask, truth in pairing.pairs}
+        if pairing.only_left:
+            unpaired = _listed([case_name(case) for case in pairing.only_left])
+            self.warnings.append(f"{method.name}: no reference, and so no score, for {unpaired}")
+
+    def _mask(self, method: Method, case: Case, truth: Volume) -> tuple[np.ndarray, Volume, str]:
+        """The mask and the reference on one grid, and the reason where the mask is missing."""
+        if case.name not in method.masks:
+            return np.zeros_like(truth.array), truth, "no mask"
+        try:
+            return *on_one_grid(read_labels(method.masks[case.name], label_map=method.label_map), truth), ""
+        except ScanError as error:
+            return np.zeros_like(truth.array), truth, str(error).replace("--label_map", "--renumber")
+
+    def _rows(self) -> list[Row]:
+        rows, records = [], [trained_on(method.folder) for method in self.methods]
+        for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
+            stored, name = read_labels(case, label_map=self.label_map), case_name(case)
+            subject = self.scans.get(case.name, case).subject or case.subject or name
+            side = self.scans.get(case.name, case).side
+            expected = morphometry(stored, self.names, side).measure().rows
+            for method, record in zip(self.methods, records, strict=True):
+                mask, truth, missing = self._mask(method, case, stored)
+                found = [] if missing else morphometry(Volume(mask, truth.grid), self.names, side).measure().rows
+                named_as = {"method": method.name, "case": name, "subject": subject}
+                self.measured += [named_as | one for one in paired_measures(expected, found)]
+                np.add.at(method.overlaps, (truth.array[mask > 0], mask[mask > 0]), 1)
+                seen = "" if missing else record.get(method.masks[case.name].path.resolve(), "")
+                row = named_as | {"missing": missing, "trained_on": seen}
+                for label, scores in label_scores(mask, truth, self.labels).items():
+                    rows.append(row | scores | {"label": label, "notes": missing or emptiness(scores)})
+        return rows
+
+    def _warn(self, method: Method, rows: list[Row]) -> None:
+        cases, found = {row["case"]: row for row in rows}.values(), []
+        for column, wording in (
+            ("missing", "{}, so scored as empty: {}"),
+            ("trained_on", "its model has seen, {}: {}"),
+        ):
+            for value in dict.fromkeys(row[column] for row in cases if row[column]):
+                found.append(wording.format(value, _listed([row["case"] for row in cases if row[column] == value])))
+        for label in self.labels:
+            if (commonest := method.overlaps[label].argmax()) not in (0, label):
+                found.append(f"label {label} is mostly {commonest} in its masks; if numbers differ, use --renumber")
+            elif not method.overlaps[:, label].any():
+                found.append(f"no mask has label {label}; to leave it out for all, use --label_map {label}:0")
+        self.warnings += [f"{method.name}: {text}" for text in found]
+
+    def _worst(self, method: Method, rows: list[Row]) -> list[Worst]:
+        dice: dict[str, list[float]] = {}
+        for row in rows:
+            if row["method"] == method.name and not (row["missing"] or np.isnan(row["dice"])):
+                dice.setdefault(row["case"], []).append(row["dice"])
+        cases, found = {case_name(case): case for case in self.references}, []
+        for mean, name in sorted((float(np.mean(values)), name) for name, values in dice.items())[:WORST]:
+            array, truth, _ = self._mask(method, cases[name], read_labels(cases[name], label_map=self.label_map))
+            scan, mask = self._scan(cases[name], truth), Volume(array, truth.grid)
+            found.append(Worst(method.name, name, mean, overlay(scan, mask, truth), overlay(scan, truth)))
+        return found
+
+    def _scan(self, case: Case, truth: Volume) -> Volume:
+        """Without one on its grid, the reference itself is drawn in grey."""
+        try:
+            return Volume(read_scan(self.scans[case.name]).on(truth.grid), truth.grid)
+        except (KeyError, ScanError):
+            return truth
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
+    return ", ".join(names[:LISTED]) + more

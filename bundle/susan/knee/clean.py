@@ -1,0 +1,91 @@
+"""Clean the class probabilities of a knee by its anatomy, and judge them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+
+from susan.analysis.anatomy import likeliest
+from susan.io.geometry import Grid
+from susan.io.volume import Volume
+from susan.knee.prior import excess_mm, fit_mask
+from susan.knee.shape.fit import Fit
+from susan.knee.shape.model import load_shape_model
+from susan.knee.shape.template import BONES, MENISCUS, TIBIAL_CARTILAGE
+from susan.knee.verdict import MAX_BESIDE, MAX_MISFIT_MM, NO_KNEE, knee_doubts, knee_signs
+from susan.registration.resample import blend
+from susan.transforms.load_scan import current_grid
+
+LATTICE_MM, LATTICE_POINTS = 4.0, 48  # what the model allows is worked out this far apart, at so many points a side
+EDGE_MM = 1.0  # beyond what is allowed, a label's probability falls by e in this distance
+BLANK = 1e-3  # standard deviations of the scan
+MAX_CHANGED = 0.08  # of labels 1 to 4
+MAX_MENDED = 0.3  # mending more would make a wrong mask look right, or drop a second knee
+
+
+class CleanKneed(Transform):
+    """Fits the shape model to "pred", and lowers each label's probability where the fitted knee cannot have it.
+
+    That removes strays, clears blank margins and fills holes deep in bone. It never adds cartilage, and judges
+    a padded scan as the cropped one. Reasons to doubt the result go into "doubts", and the figures behind them into
+    "signs". A sound fit is left in "fit". "pred" is changed in place, as it is the largest thing in memory.
+    """
+
+    def __init__(self, shape_model: Path | str, patella: bool = False) -> None:
+        self.shape_model, self.patella = Path(shape_model), patella
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        whole = torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).cpu()
+        scan = Volume(data["image"].as_tensor()[0].cpu().numpy(), current_grid(data["image"]))
+        box = scan.in_view(BLANK)
+        for axis, own in enumerate(box, 1):
+            for margin in (whole.movedim(axis, 1)[:, : own.start], whole.movedim(axis, 1)[:, own.stop :]):
+                margin[0], margin[1:] = 1, 0
+        grid, prediction, image = scan.part(box).grid, whole[:, *box], torch.from_numpy(scan.array[box])
+        blank = image.amax(0) <= image.min() + BLANK  # in every slice, so no dark tissue
+        before = _decided(_cleared(prediction, blank))
+        fit = fit_mask(load_shape_model(self.shape_model), Volume(before, grid))
+        if fit is None:
+            return data | {"doubts": [NO_KNEE, *data.get("doubts", [])]}
+        uncleaned = prediction.half()
+        after = _decided(_cleared(_weighted(prediction, fit, grid), blank))
+        main = [(mask > 0) & (mask <= TIBIAL_CARTILAGE) for mask in (before, after)]
+        changed = np.count_nonzero((before != after) & (main[0] | main[1])) / np.count_nonzero(main[0])
+        signs = knee_signs(fit, Volume(after, grid), image.numpy(), self.patella)
+        doubts = knee_doubts(signs)
+        if changed > MAX_CHANGED:
+            doubts.append(f"{min(changed, 1):.0%} of the mask did not fit one knee's shape: check for a second knee")
+        is_sound = changed <= MAX_MENDED and max(signs.misfit_mm) <= MAX_MISFIT_MM and signs.beside <= MAX_BESIDE
+        if not is_sound:
+            prediction.copy_(uncleaned)
+        result = {"pred": whole} | ({"fit": fit} if is_sound else {})
+        return data | result | {"signs": vars(signs) | {"changed": changed}, "doubts": doubts + data.get("doubts", [])}
+
+
+def _cleared(probabilities: torch.Tensor, blank: torch.Tensor) -> torch.Tensor:
+    if blank.any():
+        probabilities *= ~blank
+        probabilities[0] += blank
+    return probabilities
+
+
+def _decided(probabilities: torch.Tensor) -> np.ndarray:
+    return np.stack([likeliest(one) for one in probabilities.numpy().swapaxes(0, 1)])
+
+
+def _weighted(probabilities: torch.Tensor, fit: Fit, grid: Grid) -> torch.Tensor:
+    shape = np.array(grid.shape)
+    points = np.minimum(np.ceil(shape * grid.spacing / LATTICE_MM), np.minimum(shape, LATTICE_POINTS)).clip(min=2)
+    lattice = grid.affine @ np.diag([*((shape - 1) / (points - 1)), 1])
+    excess = torch.from_numpy(excess_mm(fit, lattice, tuple(points.astype(int))))
+    across, rows, columns = map(torch.from_numpy, map(blend, shape, points.astype(int)))
+    for part, coarse in zip(probabilities.unbind(1), torch.tensordot(across, excess, ([1], [1])), strict=True):
+        weights = (rows @ coarse @ columns.T).clamp_(0, 30).div_(-EDGE_MM).exp_()
+        for label in (0, *BONES):  # so that a bone or the background can win where nothing else is allowed
+            part[label] += 1e-4
+        part[:MENISCUS] *= weights
+        part[MENISCUS:] *= weights[0]
+        part /= part.sum(0)
+    return probabilities

@@ -1,0 +1,1 @@
+"""Volume, thickness and area of a knee, by region."""

@@ -1,0 +1,40 @@
+"""Label an unlabelled knee scan where a model is sure."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from monai.data import MetaTensor
+from monai.inferers import Inferer
+from monai.transforms import Transform
+
+from susan.knee.shape.template import TIBIAL_CARTILAGE
+
+
+class PseudoLabeld(Transform):
+    """Adds "label", with a channel a class: 255 where the cleaned probability reaches the class's `least`, else 0.
+
+    A scan whose anatomy raises a doubt is left without any, so that its mask is not learned. A scan that has a
+    label keeps it, and only its background is divided among the classes that people do not draw, such as the meniscus.
+    """
+
+    def __init__(
+        self, network: torch.nn.Module, inferer: Inferer, clean: Callable[[dict], dict], least: Sequence[float]
+    ) -> None:
+        self.network, self.inferer, self.clean, self.least = network.eval(), inferer, clean, least
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        image = data["image"][None].to(next(self.network.parameters()).device)
+        prediction = self.inferer(image, self.network)[0].cpu()
+        if "label" in data:
+            return data | {"label": MetaTensor(_completed(data["label"].as_tensor(), prediction), data["image"].affine)}
+        found = self.clean(data | {"pred": prediction})
+        sure = (found["pred"] >= torch.tensor(self.least).view(-1, 1, 1, 1)) & (not found["doubts"])
+        return data | {"label": MetaTensor(sure.byte() * 255, data["image"].affine)}
+
+
+def _completed(label: torch.Tensor, prediction: torch.Tensor) -> torch.Tensor:
+    open_ = torch.tensor([0, *(one for one in range(TIBIAL_CARTILAGE + 1, len(label)) if not label[one].any())])
+    completed = label.clone()
+    completed[0] = 0
+    return completed.scatter_(0, open_[prediction[open_].max(0).indices][None], label[:1])

@@ -1,0 +1,136 @@
+"""Fit one bone of the shape model to an image, then find its cartilage along its normals."""
+
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import sparse, special
+from scipy.spatial import KDTree
+
+from susan.io.volume import Volume
+from susan.knee.shape import profiles
+from susan.knee.shape.model import ShapeModel
+from susan.knee.shape.register import moved, pose_scale, pose_slopes, robust_step
+from susan.knee.shape.template import Bone
+
+POSE_PRIOR = (1e-3, 1e-3, 1e-3, 1, 1, 1, 30)
+MAX_DEVIATIONS = 3.5  # of a mode
+MAX_OFFSET_MM = 3.0  # of the surface from the model's
+CLIP = 4.0  # log odds: no single profile outvotes its neighbours
+CARTILAGE_SMOOTHING_MM = 1.6
+CARTILAGE_ROUNDS, CARTILAGE_FACTORS = 3, (0.6, 1.5)
+LEAST_USUAL_MM = 0.05  # where the mean knee has less cartilage, none is looked for
+
+
+class Stage(NamedTuple):
+    """Every `stride`th node looks `reach_mm` either way, and pools evidence with nodes about `smoothing_mm` away."""
+
+    stride: int
+    reach_mm: float
+    smoothing_mm: float
+    stiffness: float  # the squared millimetres of misfit that one standard deviation of a mode must gain
+
+
+@dataclass(eq=False)
+class ActiveBone:
+    """Bone `index` of the model, in an image with dark (0) or bright (1) `marrow`. Each bone has its own pose."""
+
+    model: ShapeModel
+    index: int
+    marrow: int
+    pose: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray = field(init=False)  # of the nodes, outward, in millimetres
+    support: float = -CLIP  # the mean log odds that a surface is where the nodes in view are
+
+    def __post_init__(self) -> None:
+        self.bone, self.usual_mm = self.model.bones[self.index], self.model.mean_knee.thickness[self.index]
+        self.offsets = np.zeros(len(self.bone.nodes))
+
+    @property
+    def warp(self) -> np.ndarray:
+        mean, modes, _, _ = _parts(self.model, self.index)
+        return mean + np.tensordot(self.weights, modes, 1)
+
+    def surface(self, stride: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """World points and normals."""
+        normals = _parts(self.model, self.index)[2][::stride] @ self.pose[:3, :3] / pose_scale(self.pose)
+        points = apply_affine(np.linalg.inv(self.pose), _unwarped(self.bone, stride, self.warp.astype(float).tobytes()))
+        return points + self.offsets[::stride, None] * normals, normals
+
+    def step(self, image: Volume, forms: profiles.Profiles, stage: Stage) -> None:
+        """Change pose and modes."""
+        points, wanted, trust = self._look(image, forms, stage)
+        chosen, scale = trust > 0.3, pose_scale(self.pose)
+        if chosen.sum() < len(POSE_PRIOR):
+            return
+        normals, along_modes = (one[:: stage.stride] for one in _parts(self.model, self.index)[2:])
+        slopes = np.hstack([pose_slopes(apply_affine(self.pose, points), normals), along_modes])
+        prior = np.array([*POSE_PRIOR, *[stage.stiffness] * len(self.weights)])
+        at = np.concatenate([np.zeros(6), [np.log(scale)], self.weights])
+        weighted = (slopes * trust[:, None])[chosen], (wanted * scale * trust)[chosen]
+        change = robust_step(*weighted, stage.reach_mm / 2, prior, at)
+        self.pose, self.weights = moved(self.pose, change), (at + change)[7:].clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+
+    def relax(self, image: Volume, forms: profiles.Profiles, reach_mm: float, smoothing_mm: float) -> None:
+        """Let the surface leave the model's, smoothly and by little."""
+        _, wanted, trust = self._look(image, forms, Stage(1, reach_mm, smoothing_mm, 0))
+        pool = _pooling(self.model, self.index, 1, smoothing_mm)
+        offsets = pool @ ((self.offsets + wanted) * trust) / (pool @ trust + 0.02)
+        self.offsets = offsets.clip(-MAX_OFFSET_MM, MAX_OFFSET_MM)
+
+    def cartilage_mm(self, image: Volume, forms: profiles.Profiles) -> np.ndarray:
+        """At each node. What is expected is scaled to this knee, by turns, as people's cartilage differs as a whole."""
+        surface, thick, factor = self.surface(), self.usual_mm > profiles.THICK_MM, 1 / pose_scale(self.pose)
+        for _ in range(CARTILAGE_ROUNDS):
+            found = self._thickness(profiles.cartilage_features(image, *surface, self.usual_mm, factor), forms)
+            factor = float(np.clip(np.median(found[thick] / self.usual_mm[thick]), *CARTILAGE_FACTORS))
+        return found
+
+    def _thickness(self, features: np.ndarray, forms: profiles.Profiles) -> np.ndarray:
+        odds = np.stack([profiles.log_odds(features, form) for form in forms.cartilage[self.marrow, self.index]], 1)
+        pooled = _pooling(self.model, self.index, 1, CARTILAGE_SMOOTHING_MM) @ odds.clip(-CLIP, CLIP)
+        return special.expit(3 * pooled).sum(1) * profiles.STEP_MM * (self.usual_mm > LEAST_USUAL_MM)
+
+    def _look(self, image: Volume, forms: profiles.Profiles, stage: Stage) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The points, how far outward each one's surface seems to be, and how far to trust that."""
+        points, normals = self.surface(stage.stride)
+        features = profiles.bone_features(image, points, normals, stage.reach_mm)
+        covered, seen = self.usual_mm[:: stage.stride] > profiles.COVERED_MM, profiles.in_view(image, points)
+        odds = np.zeros_like(features[..., 0])
+        for part, form in zip((~covered, covered), forms.bone[self.marrow], strict=True):
+            odds[part] = profiles.log_odds(features[part], form).clip(-CLIP, CLIP)
+        offsets = np.linspace(-stage.reach_mm, stage.reach_mm, odds.shape[1])
+        if seen.any():
+            self.support = float(odds[seen][:, np.abs(offsets) <= 1].max(1).mean())
+        pool = _pooling(self.model, self.index, stage.stride, stage.smoothing_mm)
+        # Chances are pooled, not odds: a surface that is still askew shows at another offset in each neighbour.
+        pooled = np.log(pool @ (special.expit(odds) * seen[:, None]) + 1e-3) - 0.7 * (offsets / stage.reach_mm) ** 2
+        near = np.abs(offsets - offsets[pooled.argmax(1), None]) < 1.1
+        weights = np.exp(3 * pooled) * near
+        return points, weights @ offsets / weights.sum(1), np.sqrt(np.exp(pooled.max(1))) * seen
+
+
+@lru_cache(8)
+def _unwarped(bone: Bone, stride: int, warp: bytes) -> np.ndarray:
+    """The last steps of a fit all have one warp."""
+    return bone.unwarped(bone.nodes[::stride], np.frombuffer(warp).reshape(-1, 3))
+
+
+@cache
+def _parts(model: ShapeModel, index: int) -> tuple[np.ndarray, ...]:
+    """The mean warp, the modes' warps, the nodes' normals, and how far each mode moves each node inward."""
+    bone, mean, modes = model.bones[index], model.split(model.mean)[0][index], model.split(model.modes)[0][index]
+    normals = bone.normal(bone.nodes)
+    return mean, modes, normals, ((bone.features(bone.nodes) @ modes) * normals).sum(-1).T
+
+
+@cache
+def _pooling(model: ShapeModel, index: int, stride: int, width_mm: float) -> sparse.csr_array:
+    tree = KDTree(model.bones[index].nodes[::stride])
+    pairs = tree.sparse_distance_matrix(tree, 2.2 * width_mm, output_type="ndarray")
+    weights = np.exp(-((pairs["v"] / width_mm) ** 2) / 2)
+    weights /= np.bincount(pairs["i"], weights)[pairs["i"]]
+    return sparse.csr_array((weights.astype(np.float32), (pairs["i"], pairs["j"])))

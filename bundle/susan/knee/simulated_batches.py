@@ -1,0 +1,93 @@
+"""Batches whose labelled half is simulated as it is needed. Batch n depends on the seed and n alone."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Compose
+
+from susan.knee.simulation.contrasts import FLUID_CONTRAST
+from susan.knee.simulation.rand_knee import RandKneed
+from susan.knee.simulation.tissues import Tissue
+from susan.training.slices import Slice
+
+EMPTY_CHANCE = 0.3
+DEFECT_WEIGHT = 3.0  # painting over a hole in cartilage costs so many times what other errors do
+
+
+class SimulatedKnees:
+    """Knee n of an endless series, in the nth of `planes`, repeated. Batches draw from `pool` knees at a time."""
+
+    def __init__(self, knee: RandKneed, planes: Sequence[str], pool: int, seed: int) -> None:
+        self.knee, self.planes, self.pool, self.seed = knee, planes, pool, seed
+        self._kept = lru_cache(2 * pool)(self._draw)
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        return self._kept(number)
+
+    def _draw(self, number: int) -> dict[str, Any]:
+        self.knee.set_random_state(int(np.random.default_rng([self.seed, 2, number]).integers(2**31)))
+        return self.knee({"plane": self.planes[number % len(self.planes)]})
+
+
+class SimulatedBatches(torch.utils.data.Dataset):
+    """Patches of simulated scans, beside patches of pseudo-labelled `target` slices where there are any.
+
+    Args:
+        scanner: Makes a patch of a knee, with a new contrast each time.
+        transform: Cuts a patch from a target slice.
+        sizes: Of the patches, by turns. With one size, a network would learn from a patch's edges where the joint is.
+        batch_size: At the first of the sizes. Other batches have about as many pixels.
+        knee_steps: A new knee replaces the oldest in the pool after so many steps.
+    """
+
+    def __init__(
+        self,
+        knees: SimulatedKnees,
+        scanner: Compose,
+        target: Sequence[Slice],
+        transform: Compose,
+        sizes: Sequence[int],
+        batch_size: int,
+        knee_steps: int,
+        classes: int,
+        slices: int,
+        seed: int,
+    ) -> None:
+        self.knees, self.scanner, self.target, self.transform = knees, scanner, target, transform
+        self.sizes, self.batch_size, self.knee_steps = sizes, batch_size, knee_steps
+        self.classes, self.slices, self.seed = classes, slices, seed
+        # Every scan alike, however thin its slices, and mostly the slices that show the knee.
+        chances = np.array([(1 if one.is_labelled else EMPTY_CHANCE) / len(one.volume) for one in target])
+        self._chances = chances / (chances.sum() or 1)
+
+    def __len__(self) -> int:
+        return self.knee_steps * self.knees.pool
+
+    def __getitem__(self, step: int) -> dict[str, torch.Tensor]:
+        random, size = np.random.default_rng([self.seed, 1, step]), self.sizes[step % len(self.sizes)]
+        count = round(self.batch_size * (self.sizes[0] / size) ** 2)
+        for transform in (self.scanner, self.transform):
+            transform.set_random_state(int(random.integers(2**31)))
+        numbers = step // self.knee_steps + random.integers(self.knees.pool, size=count)
+        patches = [self.scanner(self.knees[number] | {"size": size}) for number in numbers.tolist()]
+        image = torch.stack([patch["image"] for patch in patches])
+        label = torch.stack([self._label(patch) for patch in patches])
+        batch = {"image": image, "label": label, "target": image[:0]}
+        if self.target:
+            picks = random.choice(len(self.target), count, p=self._chances)
+            patches = [self.transform(self.target[pick].sample(self.slices)) for pick in picks]
+            batch["target"] = torch.stack([patch["image"] for patch in patches])
+            batch["target_label"] = (torch.stack([patch["label"] for patch in patches]) > 0.5).float()
+        return batch
+
+    def _label(self, patch: dict[str, Any]) -> torch.Tensor:
+        """One-hot. Defects are the last class, as a network does not learn to see them as a part of the background."""
+        label, defects = (torch.from_numpy(patch[key][self.slices // 2]) for key in ("label", "defects"))
+        one_hot = ((label == torch.arange(self.classes, dtype=torch.uint8)[:, None, None]) & ~defects).float()
+        contrast = abs(np.log(patch["levels"][Tissue.DEFECT] / patch["levels"][Tissue.CARTILAGE]))
+        # To insist on defects that do not show would teach a network to leave out cartilage.
+        one_hot[-1] = defects * DEFECT_WEIGHT * float(np.clip(contrast / np.log(FLUID_CONTRAST) - 0.5, 0, 1))
+        return one_hot

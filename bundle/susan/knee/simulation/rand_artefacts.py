@@ -1,0 +1,103 @@
+"""What a scanner does to a perfect image."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable, Transform
+from torch import Tensor
+
+from susan.knee.simulation.rand_signal import Fields, shifted
+
+TAPS = np.arange(-9, 10)
+FREQUENCIES = np.linspace(0, 1, 33)  # up to the highest that the pixels hold
+
+
+def filtered(image: Tensor, response: np.ndarray, axis: int) -> Tensor:
+    """`response` is given at `FREQUENCIES`."""
+    kernel = np.fft.irfft(response)[TAPS]
+    size = image.shape[axis]
+    weights = torch.zeros(size, size)
+    for tap, weight in zip(TAPS.tolist(), kernel.tolist(), strict=True):
+        weights.diagonal(tap).fill_(weight)
+    weights = weights / weights.sum(0)
+    return image @ weights if axis == 2 else weights.T @ image
+
+
+def responses(random: np.random.RandomState) -> list[np.ndarray]:
+    """Along rows and columns: a soft or sharpened image, or a small matrix that rings, and the blur of echo trains."""
+    u, f = random.uniform, FREQUENCIES
+    if u() < 0.45:
+        highest, taper = u(0.55, 1.3), u(0.03, 0.2)
+        both = [1 / (1 + np.exp((f - highest * u(0.8, 1.2)) / taper)) for _ in range(2)]
+    elif (softness := u(-0.5, 1.1)) > 0:
+        both = [np.exp(-((np.pi * f * softness * u(0.4, 1.1)) ** 2) / 2) for _ in range(2)]
+    else:
+        both = [1 - softness * (1 - np.exp(-((np.pi * f) ** 2) / 2))] * 2
+    if u() < 0.3:
+        axis, share = random.randint(2), u(0.1, 0.55)
+        both[axis] = both[axis] * (1 - share + share * np.exp(-f / 0.25))
+    return both
+
+
+def with_void(image: Tensor, spacing: np.ndarray, centre: np.ndarray, radius_mm: float) -> Tensor:
+    """Metal at the voxel `centre`: no signal within the radius, and some piled up on one side."""
+    x, y, z = (
+        ((torch.arange(size) - at) * step / radius_mm).float()
+        for size, at, step in zip(image.shape, centre, spacing, strict=True)
+    )
+    reach = (x[:, None, None] ** 2 + y[:, None] ** 2 + z**2).sqrt()
+    rim = (-((reach - 1.1) / 0.12).square().clamp(max=30)).exp() * (y[:, None] / reach.clamp(min=0.1)).clamp(min=0)
+    return image * (12 * (reach - 1)).sigmoid() * (1 + 2 * rim)
+
+
+def edge_of_view(shape: tuple[int, ...], random: np.random.RandomState) -> Tensor:
+    """1 inside and 0 in the bowed, blank margins that distortion correction and padding leave."""
+    rows, columns = torch.arange(shape[1])[:, None] / shape[1], torch.arange(shape[2])[None] / shape[2]
+    seen = torch.ones(shape[1:])
+    for depth, along, chance in (
+        (rows, columns, 0.6),
+        (1 - rows, columns, 0.6),
+        (columns, rows, 0.2),
+        (1 - columns, rows, 0.2),
+    ):
+        if random.uniform() < chance:
+            margin = random.exponential(0.025) + random.uniform(-0.08, 0.08) * (along - random.uniform()) ** 2
+            seen = seen * ((depth - margin) / random.uniform(0.001, 0.01)).sigmoid()
+    return seen
+
+
+class RandArtefactsd(Randomizable, Transform):
+    """Coil shading, a small metal void, motion ghosts, blur or ringing, Rician noise and blank margins, on "image".
+
+    `noise` is the range of its deviation, as a share of the mean signal of the leg. The one drawn is left in "noise".
+    "label" is cleared in the margins.
+    """
+
+    def __init__(self, noise: tuple[float, float] = (0.015, 0.28), metal: float = 0.03, motion: float = 0.2) -> None:
+        self.noise, self.metal, self.motion = noise, metal, motion
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        u, grid, shares = self.R.uniform, data["grid"], data["tissue"].shares
+        fields = Fields(self.R, grid)
+        image = data["image"] * (fields.smooth(u(40, 120)) * u(0.03, 0.38)).exp()
+        if u() < 0.25:  # the coil's sensitivity ends
+            along = torch.linspace(-1, 1, grid.shape[1])[:, None] * self.R.choice([-1, 1])
+            image = image * ((u(0.6, 1.1) - along) / u(0.08, 0.3)).sigmoid()
+        if u() < 0.2:  # a surface coil, or a knee that lies off centre
+            across = (torch.arange(grid.shape[2]) - grid.shape[2] / 2) * grid.spacing[2]
+            image = image * (across * u(-0.012, 0.012)).exp()
+        if u() < self.metal:
+            image = with_void(image, grid.spacing, u(0, grid.shape), u(3, 10))
+        if u() < self.motion:
+            axis, strength = self.R.randint(1, 3), u(0.03, 0.16)
+            image = image.lerp((shifted(image, u(2, 25), axis) + shifted(image, -u(2, 25), axis)) / 2, strength)
+        noise = np.exp(u(*np.log(self.noise))) * (shares @ data["levels"]) / (1 - shares[0])
+        real, imaginary = image + noise * fields.white(), noise * fields.white()
+        image = torch.hypot(real, imaginary)
+        rows, columns = responses(self.R)
+        image = filtered(filtered(image, rows, 1), columns, 2).abs()
+        if u() < 0.45:
+            seen = edge_of_view(grid.shape, self.R)
+            image, data = image * seen, data | {"label": data["label"] * (seen > 0.5).numpy()}
+        return data | {"image": image, "noise": noise}

@@ -1,0 +1,85 @@
+"""Turn slices of tissue into an image."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable, Transform
+from torch import Tensor
+from torch.nn import functional
+
+from susan.io.geometry import Grid
+from susan.knee.simulation.contrasts import draw_contrast
+from susan.knee.simulation.tissues import Tissue
+
+MAX_SHIFT_PIXELS = 2.2
+MARROW_OEDEMA = 0.35  # how often
+
+
+class Fields:
+    """Random fields of about unit deviation over a stack of slices."""
+
+    def __init__(self, random: np.random.RandomState, grid: Grid) -> None:
+        self.generator, self.grid = torch.Generator().manual_seed(random.randint(2**31 - 1)), grid
+
+    def white(self) -> Tensor:
+        return torch.randn(self.grid.shape, generator=self.generator)
+
+    def smooth(self, *grain_mm: float) -> Tensor:
+        """With features of one size, or one for each axis."""
+        shape = np.array(self.grid.shape)
+        knots = np.minimum(np.ceil(shape * self.grid.spacing / grain_mm).astype(int) + 1, shape).tolist()
+        field = torch.randn(knots, generator=self.generator)
+        for size in self.grid.shape:
+            field = torch.tensordot(field, _spreading(len(field), size), ([0], [0]))
+        return field
+
+
+@lru_cache(512)
+def _spreading(knots: int, size: int) -> Tensor:
+    offsets = torch.linspace(0, knots - 1, size) - torch.arange(knots)[:, None]
+    weights = (-offsets.square().clamp(max=25) / 0.7).exp()
+    return weights / weights.norm(dim=0)
+
+
+def shifted(image: Tensor, pixels: float, axis: int) -> Tensor:
+    whole = int(np.floor(pixels))
+    return image.roll(whole, axis).lerp(image.roll(whole + 1, axis), pixels - whole)
+
+
+class RandSignald(Randomizable, Transform):
+    """Adds "image", with partial volume, texture, oedema, uneven fat suppression and chemical shift.
+
+    "levels" is the signal of each code. `family` names one of `contrasts.FAMILIES`; by default any is drawn.
+    With a `sequence` number, every image has the same tissue signals.
+    """
+
+    def __init__(self, family: str | None = None, sequence: int | None = None) -> None:
+        self.family, self.sequence = family, sequence
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        u, fields = self.R.uniform, Fields(self.R, data["grid"])
+        contrast = draw_contrast(self.R if self.sequence is None else np.random.RandomState(self.sequence), self.family)
+        layers = functional.embedding(torch.from_numpy(data["codes"]).int(), torch.from_numpy(contrast.table))
+        mixed = torch.tensordot(torch.from_numpy(data["profile"]), layers, 1)
+        water, fat, depth, kind = mixed.movedim(-1, 0).contiguous()
+        marrow, cartilage = kind.clamp(min=0), -kind.clamp(max=0)
+        # At the magic angle cartilage can be nearly as bright as fluid, but it gets there gradually, unlike a defect.
+        magic = functional.avg_pool2d(torch.from_numpy(data["magic"]), 3, 1, 1, count_include_pad=False) - 0.4
+        room = float(np.log(contrast.fluid / contrast.table[Tissue.CARTILAGE, 0]))
+        change = u(0.08, 0.4) * (fields.smooth(u(12, 30)) - 0.2).clamp(min=-2) + u(0, 1.3 if room > 0 else 0.4) * magic
+        water = water * (cartilage * change.clamp(max=np.clip(room - 0.1, 0.3, 0.8))).exp()
+        texture = 0.7 * fields.smooth(1, u(0.8, 3), u(0.8, 1.6)) + 0.7 * fields.smooth(u(3, 9))
+        if u() < MARROW_OEDEMA:
+            blot = (u(1.5, 4) * (fields.smooth(u(14, 35)) + 0.25 * texture - u(0.3, 1.6))).sigmoid()
+            oedema = marrow * blot * min(u(0.3, 1.25), 1)
+            water, fat = water + oedema * contrast.fluid * (1 + 0.1 * texture), fat * (1 - oedema)
+        if u() < 0.2:  # in soft tissue
+            blot = (3 * (fields.smooth(u(8, 25)) + 0.6 * texture - u(0.8, 1.8))).sigmoid()
+            water = water + blot * (1 - marrow) * fat / contrast.table[:, 1].max() * contrast.fluid * u(0.2, 0.7)
+        if contrast.table[:, 1].max() < 0.5 and u() < 0.4:
+            fat = fat * (u(0.1, 0.75) * fields.smooth(u(40, 80))).exp()
+        fat = shifted(fat, u(-MAX_SHIFT_PIXELS, MAX_SHIFT_PIXELS), self.R.randint(1, 3))
+        image = (water - fat).abs() if contrast.is_opposed else water + fat
+        return data | {"image": image * (1 + depth * texture).clamp(min=0), "levels": contrast.table[:, :2].sum(1)}

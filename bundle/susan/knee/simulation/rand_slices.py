@@ -1,0 +1,72 @@
+"""Choose the slices and the field of view of a scan."""
+
+from typing import Any
+
+import numpy as np
+from monai.transforms import Randomizable, Transform
+from nibabel.affines import from_matvec
+
+from susan.io.geometry import Grid
+from susan.knee.simulation.canvas import COARSE
+from susan.knee.simulation.tissues import PER_LABEL, SPACING, Tissue, TissueMap
+
+THIN_SHARE = 0.25  # of patches come from scans with thin slices
+
+
+def cut(tissue: TissueMap, centres: np.ndarray, thickness_mm: float, rows: slice, columns: slice) -> dict[str, Any]:
+    """The entries of slices at the map's `centres`.
+
+    "codes" is the part of the map that they excite, and "profile" how much each layer of it adds to each slice.
+    """
+    offsets = np.abs(np.arange(len(tissue.codes)) - centres[:, None]) * SPACING[0]
+    profile = (0.5 + (thickness_mm / 2 - offsets) / SPACING[0]).clip(0, 1)
+    used = np.flatnonzero((profile > 1e-6).any(0))
+    profile = profile[:, used] / profile.sum(1, keepdims=True)
+    step = max(np.diff(centres).max(initial=0), 1)
+    to_map = from_matvec(np.diag([step, 1, 1]), [centres[0], rows.start, columns.start])
+    codes = tissue.codes[:, rows, columns]
+    grid = Grid((len(centres), *codes.shape[1:]), tissue.grid.affine @ to_map)
+    return {
+        "codes": codes[used],
+        "profile": profile.astype(np.float32),
+        "grid": grid,
+        "label": codes[centres] // PER_LABEL,
+        "magic": tissue.magic[centres // COARSE[0]][:, _on_lattice(rows)][..., _on_lattice(columns)],
+        "defects": codes[centres] == int(Tissue.DEFECT),
+    }
+
+
+def _on_lattice(pixels: slice) -> np.ndarray:
+    return (np.arange(pixels.start, pixels.stop) + COARSE[1] // 2) // COARSE[1]
+
+
+class RandSlicesd(Randomizable, Transform):
+    """Cuts `slices` neighbouring squares of "size" pixels from "tissue", mostly near the joint.
+
+    They are 2.4 to 6 mm apart, as an inferer takes them from any scan, and thin or thick, with or without gaps.
+    """
+
+    def __init__(self, slices: int) -> None:
+        self.slices = slices
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        tissue, size, random = data["tissue"], data["size"], self.R
+        depth, *sides = tissue.codes.shape
+        step = random.choice([2, 3, 4, 5], p=[0.17, 0.48, 0.3, 0.05])
+        thin = random.uniform() < THIN_SHARE
+        thickness = random.uniform(0.8, 2.4) if thin else step * SPACING[0] * random.uniform(0.7, 1.1)
+        kind, joint = random.uniform(), np.linalg.inv(tissue.grid.affine)[:3, 3]
+        middle = random.randint(depth) if kind < 0.15 else random.choice(tissue.labelled_slices)
+        if kind > 0.5 and tissue.grid.plane != "sagittal":  # most such slices would miss the cartilage
+            middle = int(
+                np.clip(random.normal(joint[0] + (5 if tissue.grid.plane == "axial" else -5), 14), 0, depth - 1)
+            )
+        centres = middle + step * (np.arange(self.slices) - self.slices // 2)
+        # At the end of a scan, the outermost slice stands in for those beyond.
+        first, last = (random.choice([-self.slices * step, 0, -step], p=[0.88, 0.07, 0.05]) for _ in range(2))
+        inside = centres[(centres >= max(middle + first, 0)) & (centres <= min(middle - last, depth - 1))]
+        spread = 28 if random.uniform() < 0.7 else 80
+        corner = random.normal(joint[1:] - (12, 0), spread) - size / 2
+        top, left = np.clip(corner, 0, np.array(sides) - size).astype(int)
+        box = slice(top, top + size), slice(left, left + size)
+        return data | cut(tissue, centres.clip(inside[0], inside[-1]), thickness, *box)

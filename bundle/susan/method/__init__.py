@@ -1,0 +1,1 @@
+"""SUSAN, for any anatomy."""

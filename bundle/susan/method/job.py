@@ -1,0 +1,76 @@
+"""A whole training run: train, judge the result, try the saved bundle, and report."""
+
+from pathlib import Path
+from typing import Any
+
+from susan.analysis.verdict import collapse_doubts
+from susan.batch.evaluator import CaseEvaluator
+from susan.errors import SusanError
+from susan.io.outcome import Outcome
+from susan.method.trainer import SusanTrainer
+from susan.reports.training import Example, write_training_report
+from susan.runtime import ranks
+from susan.runtime.model import written_labels
+from susan.runtime.workflows import Workflow
+from susan.training.cohort import SIMULATED, Member
+
+EXAMPLES = 4  # scans in the report
+
+
+class TrainingJob:
+    def __init__(self, trainer: SusanTrainer) -> None:
+        self.trainer, self.folder, self.cohort = trainer, trainer.run_folder, trainer.run_folder.cohort
+
+    def run(self) -> Outcome:
+        if ranks.rank():
+            self.trainer.run()
+            return Outcome(f"Rank {ranks.rank()} has finished.")
+        with self.folder.opened():
+            try:
+                self.trainer.run()
+            except SusanError as error:
+                self._report([str(error)], {})
+                raise
+            conclusion, warnings = self.conclude()
+            report = self._report(warnings, self._examples())
+        summary = f"Trained {self.trainer.state.iteration} steps, and {conclusion}. The model is {self.folder.path}"
+        return Outcome(summary, report, rows=self.trainer.history.validations, warnings=warnings)
+
+    def conclude(self) -> tuple[str, list[str]]:
+        """Judge the trained model and finish its folder. Returns what was decided, and warnings."""
+        chosen = self.trainer.history.chosen
+        doubts = collapse_doubts(chosen, self.cohort.labels)
+        self.folder.finish(doubts)
+        warnings = [f"WARNING: {doubt}. Its masks will be marked `check`." for doubt in doubts]
+        return f"chose step {chosen['step']}", warnings + ([SIMULATED] if self.cohort.simulated else [])
+
+    def _evaluator(self, *overlays: str, **overrides: Any) -> CaseEvaluator:
+        files = [self.folder.path / "configs" / name for name in ("inference.json", *overlays)]
+        return Workflow(files, cases=[], device=self.trainer.state.device, **overrides).get("evaluator")
+
+    def _examples(self) -> dict[str, list[Example]]:
+        """From the saved bundle, so that a run that could not be used fails here."""
+        source, target = self.cohort.source, self.cohort.target
+        examples = {"Masks": self._apply(target or source, EXAMPLES)}
+        if self.trainer.method.F:
+            for title, members, contrast in (
+                ("F: source to target", source, "source"),
+                ("B: target to source", target, "target"),
+            ):
+                examples[title] = self._apply(members, EXAMPLES // 2, "translate.json", contrast=contrast)
+        return {title: own for title, own in examples.items() if own}
+
+    def _apply(self, members: list[Member], count: int, *overlays: str, **overrides: Any) -> list[Example]:
+        evaluator = self._evaluator(*overlays, **overrides)
+        spread = members[:: max(1, len(members) // count)][:count]
+        products = [evaluator.predict({"image": member.image}) for member in spread]
+        return [Example(product.picture, "; ".join(product.doubts)) for product in products]
+
+    def _report(self, warnings: list[str], examples: dict[str, list[Example]]) -> Path:
+        trainer, weights = self.trainer, self.folder.weights_digest()
+        facts = {"Scans": str(self.cohort)} | trainer.facts()
+        curves = {"Training losses": trainer.history.losses, "Validation": trainer.history.validations}
+        labels = written_labels(self.cohort.labels, bool(self.folder.shape_model), patella=False)
+        page = {"facts": facts, "warnings": warnings, "examples": examples, "labels": labels}
+        settings = self.folder.settings | dict(self.folder.learned)
+        return write_training_report(self.folder.path, curves, weights=weights, settings=settings, **page)

@@ -1,0 +1,1 @@
+"""Start a config, join its ranks, and load a model."""

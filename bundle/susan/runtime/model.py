@@ -1,0 +1,127 @@
+"""Save and load trained weights."""
+
+import io
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from torch import nn
+
+from susan.errors import SusanError, UsageError
+from susan.io.atomic import read_json, write_bytes
+from susan.io.case import file_digest
+from susan.io.labels import label_names
+from susan.knee.shape.model import load_shape_model
+from susan.knee.shape.template import PATELLAR_CARTILAGE, TIBIAL_CARTILAGE
+from susan.runtime import running
+from susan.runtime.installation import shipped
+
+FORMAT = 1  # of a run folder, with its weights and checkpoints; stored in configs/metadata.json
+WEIGHTS = {"target": Path("models/model.pt"), "source": Path("checkpoints/forward.pt")}
+
+
+def save_tensors(path: Path, content: Mapping[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    write_bytes(path, buffer.getvalue())
+
+
+def load_tensors(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises many kinds for a damaged file
+        raise SusanError(f"{path} is damaged, or is not from SUSAN ({type(error).__name__})") from None
+
+
+def check_format(root: Path) -> None:
+    found = read_json(root / "configs" / "metadata.json").get("susan_format")
+    if found != FORMAT:
+        raise UsageError(f"{root} has format {found}, and this release of SUSAN reads format {FORMAT}; upgrade it")
+
+
+def written_labels(labels: str | Sequence[str], knee: bool, patella: bool) -> list[str]:
+    """The names of the labels in a mask. A knee model knows more than it writes."""
+    if type(patella) is not bool or (patella and not knee):
+        raise UsageError("--patella is True or False, and is for the shipped knee model and those adapted from it")
+    return label_names(labels)[: (PATELLAR_CARTILAGE if patella else TIBIAL_CARTILAGE) if knee else None]
+
+
+class Model(Protocol):
+    """What a batch applies."""
+
+    @property
+    def digest(self) -> str: ...
+
+    @property
+    def trained_on(self) -> dict[str, str]:
+        """Whether each scan that went into it was "source" or "target", by the scan's hash."""
+
+    def load(self) -> Any: ...
+
+
+class TrainedModel:
+    """The network for scans of one `contrast`: B for "target", F for "source". Weights load strictly, on first use."""
+
+    def __init__(
+        self,
+        bundle_root: Path | str,
+        contrast: str,
+        backward: nn.Module,
+        forward: nn.Module | None,
+        device: torch.device | str,
+        translates: bool = False,
+    ) -> None:
+        self.root, self.device, contrast = Path(bundle_root).resolve(), device, str(contrast)
+        if contrast not in WEIGHTS:
+            raise UsageError(f"the contrast is source or target; got {contrast!r}")
+        if self.root != running.bundle_root():  # other settings can fit the weights, and give a wrong mask
+            raise UsageError(f"a model runs with its own configs: give --config_file from {self.root / 'configs'}")
+        untrained = backward if contrast == "target" else forward
+        if untrained is None or (translates and forward is None):
+            raise UsageError(f"{self.root} was trained without translation, so it has no network F")
+        self.path, self._untrained = self.root / WEIGHTS[contrast], untrained
+
+    @cached_property
+    def network(self) -> Any:
+        if not self.path.is_file():
+            raise UsageError(
+                f"there is no trained model at {self.path}. Make one with `susan train`, then give its folder as "
+                "--model RUN, or --config_file RUN/configs/inference.json to MONAI"
+            )
+        check_format(self.root)
+        try:
+            self._untrained.load_state_dict(load_tensors(self.path))
+        except RuntimeError:
+            raise SusanError(f"{self.path} does not fit the network in its configs") from None
+        return self._untrained.to(self.device).eval()
+
+    def load(self) -> Any:
+        return self.network
+
+    @cached_property
+    def digest(self) -> str:
+        return file_digest(self.path)
+
+    @cached_property
+    def trained_on(self) -> dict[str, str]:
+        if not (self.root / "run.json").is_file():
+            return {}
+        run = read_json(self.root / "run.json")
+        return dict.fromkeys(run["scans"]["target"], "target") | dict.fromkeys(run.get("source_images", []), "source")
+
+
+class StoredShapeModel:
+    """The model of a batch that needs no network. With no `path`, the shipped one."""
+
+    def __init__(self, path: Path | str | None) -> None:
+        self.path = Path(path or shipped("shape.npz"))
+        self.trained_on: dict[str, str] = {}
+
+    def load(self) -> Any:
+        return load_shape_model(self.path)
+
+    @cached_property
+    def digest(self) -> str:
+        return file_digest(self.path)

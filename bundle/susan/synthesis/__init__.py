@@ -1,0 +1,1 @@
+"""The second paper: draw a high-resolution sequence from a thick-slice one."""

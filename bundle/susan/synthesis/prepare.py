@@ -1,0 +1,35 @@
+"""Bring a scan to the resolution and scale that a synthesis network takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from monai.transforms import Transform
+
+from susan.errors import ScanError
+from susan.io.geometry import MAX_VOXELS, MIN_SLICES
+from susan.io.volume import Volume
+from susan.registration.intensity import standardised
+from susan.registration.resample import refined, respaced
+from susan.synthesis.likeness import Seen, likeness_doubts
+from susan.transforms.load_scan import as_tensor, current_grid
+
+
+class PrepareSynthesisd(Transform):
+    """Resamples "image", in slice order, to `spacing` by B-spline. A scan unlike those `seen` gets "doubts"."""
+
+    def __init__(self, spacing: Sequence[float], seen: Seen) -> None:
+        self.spacing, self.seen = np.array(spacing), seen
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        image = data["image"]
+        scan = Volume(standardised(image.as_tensor()[0].numpy()), current_grid(image))
+        grid = respaced(scan.grid, self.spacing)
+        if np.prod(grid.shape, dtype=float) > MAX_VOXELS or min(grid.shape) < MIN_SLICES:
+            raise ScanError(f"the synthetic image would have {grid}. Check the header's voxel size")
+        fine = refined(scan, self.spacing)
+        meta = {key: image.meta[key] for key in ("original_affine", "spatial_shape")}
+        return data | {
+            "image": as_tensor(fine.array, fine.grid, meta),
+            "doubts": likeness_doubts(data["scan"], self.seen),
+        }

@@ -1,0 +1,84 @@
+"""Learn one contrast from another, from aligned pairs."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from susan.method.validation import Choice
+from susan.synthesis.pair_batches import PairBatches
+from susan.training.averaging import Follower
+from susan.training.trainer import Losses, ResumableTrainer
+
+DETAIL_PIXELS = 7
+
+
+class Synthesis(nn.Module):
+    """`loss` compares voxels. With `averaging`, the decay of a moving average of the weights, that is the model.
+
+    In the focus, the error less its local mean is added `detail` times: a segmenter needs edges more than levels.
+    """
+
+    def __init__(self, network: nn.Module, loss: nn.Module, averaging: float = 0.0, detail: float = 0.0) -> None:
+        super().__init__()
+        self.network, self.loss, self.detail = network, loss, detail
+        self.averaged = copy.deepcopy(network).requires_grad_(False) if averaging else None
+        self._follower = Follower(self.averaged, network, averaging) if self.averaged else None
+
+    @property
+    def model(self) -> nn.Module:
+        return self.averaged or self.network
+
+    def error(self, found: Tensor, target: Tensor, focus: Tensor) -> Tensor:
+        """The mean over the voxels where `target` is not NaN."""
+        known, target = target.isfinite(), target.nan_to_num()
+        errors = self.loss(found, target)
+        if self.detail and focus.any():
+            off = (found - target) * known
+            level = functional.avg_pool2d(off.mean(1, keepdim=True), DETAIL_PIXELS, 1, DETAIL_PIXELS // 2)
+            errors = errors + self.detail * focus * (off - level).abs()
+        return (errors * known).sum() / known.sum().clamp(min=1)
+
+    def update_average(self, step: int) -> None:
+        if self._follower:
+            self._follower.follow(step)
+
+
+class SynthesisTrainer(ResumableTrainer):
+    """Its one optimiser is named "network"."""
+
+    method: Synthesis
+
+    def losses(self, step: int, batch: dict[str, Tensor]) -> tuple[dict[str, Tensor], Losses]:
+        batch = self.fitting(batch)
+        image, target, focus = (batch[key].to(self.state.device) for key in ("image", "target", "focus"))
+        with self.autocast():
+            found = self.method.network(image).float()
+        loss = self.method.error(found, target, focus)
+        return {"error": loss}, {("network",): loss}
+
+    def save_model(self) -> None:
+        self.run_folder.save_model(self.method.model, None)
+
+
+class PairValidation(Choice):
+    """The squared error on held-out patches, beside that of the best line from one contrast to the other."""
+
+    def __init__(self, dataset: PairBatches, batches: int, times: int) -> None:
+        super().__init__(times)
+        self.dataset, self.batches = dataset, batches
+
+    @torch.no_grad()
+    def measure(self, trainer: SynthesisTrainer) -> dict[str, float]:
+        network, values = trainer.method.eval().model, []
+        for batch in (trainer.fitting(self.dataset[index]) for index in range(self.batches)):
+            image, target = batch["image"], batch["target"]
+            found = network(image.to(trainer.state.device)).cpu()
+            for axis in (1, 2, 3):
+                image = image.narrow(axis, (image.shape[axis] - target.shape[axis]) // 2, target.shape[axis])
+            values.append(torch.stack([image, found, target])[:, target.isfinite()])
+        given, found, true = torch.cat(values, 1).double().numpy()
+        line = np.polynomial.Polynomial.fit(given, true, 1)(given)
+        return {"loss": float(np.mean((found - true) ** 2)), "loss of a line": float(np.mean((line - true) ** 2))}

@@ -1,0 +1,165 @@
+"""The scans of a training run, all checked before the first step."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from susan.analysis.anatomy import Structure, measure, thickness_mm
+from susan.cases.inputs import chosen_scans, labelled_pairs, labelled_targets
+from susan.errors import ScanError, UsageError
+from susan.io.case import Case
+from susan.io.geometry import Grid
+from susan.io.labels import read_labels
+from susan.io.read import read_scan, scan_hash
+from susan.io.volume import Volume
+from susan.knee.shape.template import TIBIAL_CARTILAGE
+from susan.knee.simulation.scans import Protocol, write_cohort
+from susan.runtime.installation import shipped
+
+SIMULATED = "No folders were given, so this run is on simulated knees. Its model is of no use on real scans."
+SIMULATED_KNEES = 3  # of each contrast
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Member:
+    """One scan. `grid` is in slice order; `digest` covers its voxels, geometry and labels."""
+
+    image: Case
+    label: Case | None
+    grid: Grid
+    digest: str
+    structures: list[Structure] = field(default_factory=list)
+    thinnest_mm: float = np.inf
+    image_digest: str = ""  # without the labels
+
+    @property
+    def subject(self) -> str:
+        return self.image.subject or self.image.name
+
+
+class Cohort:
+    """Labelled `source` scans and unlabelled `target` scans. With no folder at all, both are simulated.
+
+    `series` chooses among the target scans, or among the source scans where there is no target. With `drawn_source`
+    there are no source scans, since the dataset simulates them as it goes. The scans of `labelled_dir` are target
+    scans too, and the only ones with a label.
+    """
+
+    PURPOSE = "trained on"
+
+    def __init__(
+        self,
+        source_dir: Path | str | None,
+        target_dir: Path | str | None,
+        labels: Sequence[str],
+        needs_target: bool,
+        label_map: dict[int, int] | None = None,
+        series: object = None,
+        echo: int | None = None,
+        drawn_source: bool = False,
+        labelled_dir: Path | str | None = None,
+        needs_labelled: bool = False,
+    ) -> None:
+        self.labels, self.label_map = labels, label_map
+        self.simulated = source_dir is None and target_dir is None and not drawn_source
+        if self.simulated:
+            logger.warning(SIMULATED)
+            self._folder = tempfile.TemporaryDirectory()
+            source_dir, target_dir = Path(self._folder.name, "source"), Path(self._folder.name, "target")
+            shapes, seeds = shipped("shape.npz"), range(2 * SIMULATED_KNEES)
+            write_cohort(source_dir, shapes, Protocol("spgr-fs", sequence=0), seeds[::2])
+            write_cohort(target_dir, shapes, Protocol("pd", sequence=0), seeds[1::2], labelled=False)
+        if (source_dir is None) != drawn_source:
+            raise UsageError(
+                "this recipe simulates its source, and takes none" if drawn_source else "--source_dir is missing"
+            )
+        if labelled_dir is None and needs_labelled:
+            raise UsageError("--labelled_dir is missing")
+        if target_dir is None and labelled_dir is None and needs_target:
+            raise UsageError("--target_dir is missing")
+        pairs, self._faults = (
+            labelled_pairs(Path(source_dir), None if target_dir else series, echo) if source_dir else ([], [])
+        )
+        scans = [] if target_dir is None else chosen_scans(target_dir, series, echo)
+        unlabelled = [(case, None) for case in scans if not case.skipped]
+        if target_dir is not None and not unlabelled:
+            self._faults.append(f"no scan to train on in {target_dir}")
+        self.source, self.target = self._check("source", pairs), self._check("target", unlabelled)
+        for index, name in enumerate(labels):
+            if self.source and not any(member.structures[index].pieces for member in self.source):
+                self._faults.append(f"label {index + 1} ({name}) is in no label map; name your labels with --labels")
+        self.labelled = self._check_labelled(Path(labelled_dir), scans, echo) if labelled_dir else []
+        if self._faults:
+            raise UsageError("\n  ".join([f"the data cannot be {self.PURPOSE}:", *self._faults]))
+        self.planes = sorted({member.grid.plane for member in self.source and self.source + self.labelled})
+        drawn = {member.image_digest for member in self.labelled}
+        self.target = [member for member in self.target if member.digest not in drawn] + self.labelled
+        alike = [member for member in self.target if member.grid.plane in self.planes or drawn_source]
+        if len(alike) < len(self.target):
+            others = (
+                f"{len(self.target) - len(alike)} target scans are not {' or '.join(self.planes)}, as the source is"
+            )
+            logger.warning("%s%s. Their masks will be marked `check`.", others, ", and are left out" if alike else "")
+            self.target = alike or self.target
+        logger.info("Checked %s scans.", self)
+
+    def __str__(self) -> str:
+        return (
+            f"{len(self.source) + len(self.labelled)} labelled and {len(self.target) - len(self.labelled)} unlabelled"
+        )
+
+    def _check_labelled(self, folder: Path, targets: list[Case], echo: int | None) -> list[Member]:
+        pairs, faults = labelled_targets(folder, targets, echo)
+        self._faults += faults
+        members = self._check("labelled", pairs)
+        # A structure that nobody drew would be learned as background. A knee model fills in those that it never writes.
+        for index, name in enumerate(self.labels if self.source else self.labels[:TIBIAL_CARTILAGE]):
+            if members and not any(member.structures[index].pieces for member in members):
+                self._faults.append(f"label {index + 1} ({name}) is in no label map of {folder}")
+        return members
+
+    def _check(self, side: str, pairs: Sequence[tuple[Case, Case | None]]) -> list[Member]:
+        members = []
+        for image, label in tqdm(pairs, f"Checking {side}", unit="scan", leave=False, disable=None):
+            scan = labels = None
+            try:
+                scan = read_scan(image)
+            except ScanError as error:
+                self._faults.append(f"{side} {image.name}: {error}")
+            if label:
+                label = replace(label, label_names=tuple(self.labels))
+                try:
+                    labels = self.read_labels(label, scan)
+                except ScanError as error:
+                    self._faults.append(f"{side} {label.name}: {error}")
+            if scan and (labels or not label):
+                members.append(self._member(image, label, scan, labels))
+        return members
+
+    def read_labels(self, label: Case, scan: Volume | None) -> Volume:
+        labels = read_labels(label, len(self.labels), self.label_map)
+        if not labels.array.any():
+            raise ScanError("the label map is empty")
+        try:
+            return Volume(labels.on(scan.grid), scan.grid) if scan else labels
+        except ScanError as error:
+            raise ScanError(f"label map and image are {error}") from None
+
+    def _member(self, image: Case, label: Case | None, scan: Volume, labels: Volume | None) -> Member:
+        grid = scan.grid.sliced()
+        digest = scan_hash(scan)
+        image_digest = digest.hexdigest()
+        if labels is None:
+            return Member(image, label, grid, image_digest)
+        mask = labels.in_slice_order()
+        digest.update(mask.tobytes())
+        structures = [measure(mask, grid.spacing, value) for value in range(1, len(self.labels) + 1)]
+        present = [value for value, structure in enumerate(structures, 1) if structure.pieces]
+        thinnest = min(thickness_mm(mask == value, grid.spacing[1:]) for value in present)
+        return Member(image, label, grid, digest.hexdigest(), structures, thinnest, image_digest)

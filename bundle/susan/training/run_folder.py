@@ -1,0 +1,169 @@
+"""A run folder: a complete bundle, with what is needed to resume."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from susan.errors import UsageError
+from susan.io.atomic import locked, read_json, write_bytes, write_json
+from susan.io.case import file_digest
+from susan.runtime import running
+from susan.runtime.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors, written_labels
+from susan.training.cohort import Member
+
+CHECKPOINT = Path("checkpoints/last.pt")
+# Entries of train.json that inference must share to give the masks that were trained for.
+SHARED_IDS = ("classes", "slices", "network_def", "forward_def", "prepare")
+UNFINISHED = "the model's training has not finished"
+
+
+class RunFolder:
+    """`learned` holds the values, known only from the data, that go into the run's inference configs.
+
+    A run with a `shape_model` is a knee model, and keeps a copy of it and of the profiles beside it.
+    `start` is the digest of the weights that the run starts from. `cohort` has "source" and "target" members.
+    """
+
+    MODEL_CONFIGS: tuple[str, ...] = ("inference.json", "evaluate.json")
+
+    def __init__(
+        self,
+        output_dir: Path | str | None,
+        cohort: Any,
+        learned: Mapping[str, Any],
+        shape_model: Path | None = None,
+        start: str | None = None,
+    ) -> None:
+        self.path = Path(output_dir or Path("runs", datetime.now().strftime("%Y-%m-%d_%H-%M-%S")))
+        self.cohort, self.learned, self.shape_model = cohort, learned, shape_model
+        self.start = start
+        workflow = running.running_workflow()
+        self.templates, self._config = workflow.config_root_path, workflow.parser[""]
+        self.settings = running.settings() | {key: learned[key] for key in learned.keys() & {"labels"}}
+        sides = {"source": cohort.source, "target": cohort.target}
+        self.digests = {side: sorted(member.digest for member in members) for side, members in sides.items()}
+        self.subjects = {side: _subject_groups(members) for side, members in sides.items()}
+
+    @contextmanager
+    def opened(self, prepare: Callable[[], object] = lambda: None) -> Iterator[None]:
+        """Start a run in an empty folder, or make sure that the one there has these settings and this data.
+
+        Where `prepare` refuses the data, no run is begun.
+        """
+        record = self.path / "run.json"
+        if not record.exists() and any(not path.name.startswith(".") for path in self.path.glob("*")):
+            raise UsageError(f"{self.path} is not empty and holds no run; choose a new folder")
+        with locked(self.path):
+            if record.exists():
+                self._refuse_differences(read_json(record))
+            if self.is_finished() and not (self.path / CHECKPOINT).exists():
+                raise UsageError(f"{self.path} holds a finished model without its checkpoint; choose a new folder")
+            prepare()
+            if not record.exists():
+                content = {"format": FORMAT, "settings": self.settings, "scans": self.digests}
+                images = sorted(filter(None, (one.image_digest for one in self.cohort.source + self.cohort.target)))
+                content |= {"subjects": self.subjects, "start": self.start, "source_images": images}
+                write_json(record, content | {"labelled": sum(bool(one.label) for one in self.cohort.target)})
+            if not (self.path / CHECKPOINT).exists():
+                self._write_configs()
+            check_format(self.path)
+            yield
+
+    def is_finished(self) -> bool:
+        config = self.path / "configs" / "inference.json"
+        has_weights = (self.path / WEIGHTS["target"]).exists()
+        return has_weights and config.exists() and UNFINISHED not in read_json(config)["model_doubts"]
+
+    def load_checkpoint(self) -> dict[str, Any] | None:
+        return load_tensors(self.path / CHECKPOINT) if (self.path / CHECKPOINT).exists() else None
+
+    def save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        save_tensors(self.path / CHECKPOINT, checkpoint | {"format": FORMAT})
+
+    def save_model(self, backward: nn.Module, forward: nn.Module | None) -> None:
+        for contrast, network in (("source", forward), ("target", backward)):
+            if network:
+                weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+                save_tensors(self.path / WEIGHTS[contrast], weights)
+
+    def weights_digest(self) -> str:
+        path = self.path / WEIGHTS["target"]
+        return file_digest(path) if path.exists() else "none"
+
+    def finish(self, doubts: list[str]) -> None:
+        """Every mask of the model will carry `doubts`."""
+        for name in self.MODEL_CONFIGS:
+            path = self.path / "configs" / name
+            write_json(path, read_json(path) | {"model_doubts": doubts})
+
+    def _write_configs(self) -> None:
+        configs = self.path / "configs"
+        local = {
+            key: value for key, value in read_json(self.templates / "train.json").items() if key in running.LOCAL_IDS
+        }
+        local |= dict.fromkeys(key for key in running.FOLDER_IDS if key in self._config and key not in local)
+        write_json(configs / "train.json", local | self.settings)
+        write_bytes(configs / "logging.conf", (self.templates / "logging.conf").read_bytes())
+        self._write_model_configs(configs)
+
+    def _write_model_configs(self, configs: Path) -> None:
+        model = {key: self.settings[key] for key in SHARED_IDS} | dict(self.learned) | {"model_doubts": [UNFINISHED]}
+        model |= {"knee": bool(self.shape_model), "context_mm": self.settings.get("context_mm")}
+        if self.shape_model:
+            write_bytes(self.path / "models" / "shape.npz", self.shape_model.read_bytes())
+            write_bytes(self.path / "models" / "profiles.npz", self.shape_model.with_name("profiles.npz").read_bytes())
+        for name in self.MODEL_CONFIGS:
+            write_json(configs / name, read_json(self.templates / name) | model)
+        write_bytes(configs / "translate.json", (self.templates / "translate.json").read_bytes())
+        metadata, labels = read_json(self.templates / "metadata.json"), self.learned["labels"]
+        names = ["background", *written_labels(labels, bool(self.shape_model), patella=False)]  # Slicer's segments
+        formats, slices = metadata["network_data_format"], self.settings["slices"]
+        formats["inputs"]["image"] |= {"num_channels": slices, "channel_def": dict.fromkeys(range(slices), "slice")}
+        formats["outputs"]["pred"] |= {"num_channels": len(labels) + 1, "channel_def": dict(enumerate(names))}
+        write_json(configs / "metadata.json", metadata | {"task": f"Segmentation of {', '.join(names[1:])} in MRI"})
+
+    def _refuse_differences(self, record: dict[str, Any]) -> None:
+        if record["format"] != FORMAT:
+            raise UsageError(f"{self.path} has format {record['format']}; upgrade SUSAN to go on with it")
+        before, now = dict(flattened(record["settings"])), dict(flattened(self.settings))
+        differences = [
+            f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
+            for key in before | now
+            if before.get(key) != now.get(key)
+        ]
+        for side, members in (("source", self.cohort.source), ("target", self.cohort.target)):
+            old = Counter(record["scans"][side])
+            gone = (old - Counter(self.digests[side])).total()
+            new = Counter(self.digests[side]) - old
+            differences += [
+                f"{side} {member.image.name} is new or changed" for member in members if member.digest in new
+            ]
+            differences += [f"{gone} of the {side} scans are gone or changed"] if gone else []
+        if record.get("start") != self.start:
+            differences.append("it started from another model")
+        if not differences and record["subjects"] != self.subjects:
+            differences.append("the scans are grouped into other subjects")
+        if differences:
+            start = f"{self.path} holds a run with other settings or data. Repeat its command, or choose a new folder:"
+            raise UsageError("\n  ".join([start, *differences[:20]]))
+
+
+def _subject_groups(members: list[Member]) -> list[int]:
+    """Which scans belong together, in the order of their digests and without any name."""
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(one.subject, len(numbers)) for one in sorted(members, key=lambda one: one.digest)]
+
+
+def flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from flattened(item, f"{key}#{name}" if key else name)
+    elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        yield from flattened(dict(enumerate(value)), key)
+    else:
+        yield key, value
