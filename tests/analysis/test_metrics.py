@@ -10,7 +10,8 @@ from nibabel.orientations import apply_orientation
 from scipy import ndimage
 
 from builders import AXIS_ORDERS
-from susan.analysis.metrics import label_scores, score
+from susan.analysis.metrics import score
+from susan.evaluation.label_scores import label_scores
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
 from susan.knee.morphometry.compartments import central_slices

@@ -1,15 +1,12 @@
 """Agreement of a mask with its reference (equations 12 to 15 of the paper, and HD95)."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
-
-from susan.io.volume import Volume
-from susan.knee.morphometry.compartments import central_slices
 
 
 class Scores(NamedTuple):
@@ -47,17 +44,6 @@ def score(predicted: np.ndarray, reference: np.ndarray, spacing: Sequence[float]
     there, back = KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]
     hd95 = max(np.percentile(there, 95), np.percentile(back, 95))
     return Scores(*overlaps, float(np.concatenate([there, back]).mean()), float(hd95))
-
-
-def label_scores(predicted: np.ndarray, reference: Volume, labels: Iterable[int]) -> dict[int, dict[str, float]]:
-    """The scores of each label by name. A knee's cartilages also have "central_voe"."""
-    truth = reference.array
-    found = {label: score(predicted == label, truth == label, reference.grid.spacing)._asdict() for label in labels}
-    ours, theirs = (one.in_slice_order("sagittal") for one in (Volume(predicted, reference.grid), reference))
-    for label, cuts in central_slices(reference).items():
-        if label in found:
-            found[label]["central_voe"] = voe(ours[cuts] == label, theirs[cuts] == label)
-    return found
 
 
 def emptiness(scores: dict[str, float]) -> str:

@@ -17,7 +17,7 @@ from monai.inferers import Inferer
 from tqdm import tqdm
 
 from susan import __version__
-from susan.batch.outputs import Outputs
+from susan.batch.outputs import Measurer, Outputs
 from susan.batch.overlap import Room, in_order
 from susan.batch.parts import Part
 from susan.batch.runner import TRAINED_ON, Batch, Product, Row
@@ -78,7 +78,9 @@ class CaseEvaluator(Evaluator):
         batch = Batch(
             Path(self.output_dir), KINDS[self.kind][0], self.model.digest[:16], digest, labels, self.anonymise
         )
-        outputs = Outputs(batch, [item["image"] for item in self.dataset.data], self.formats, self.part)
+        outputs = Outputs(
+            batch, [item["image"] for item in self.dataset.data], self.formats, self.part, self.open_measures
+        )
 
         def write(index: int) -> Row:
             return outputs.write(index, partial(self._predict_in_room, self.dataset.data[index]))
@@ -95,6 +97,10 @@ class CaseEvaluator(Evaluator):
             outcome = outputs.finish(self._rows, self.model.digest, self.settings)
         ranks.wait()  # torchrun would end the others, if this one had a failed case
         return outcome
+
+    def open_measures(self, folder: Path) -> Measurer | None:
+        """Return what measures the masks in the locked output folder. Here, nothing does."""
+        return None
 
     def process(self, item: dict[str, Any]) -> dict[str, Any]:
         data = self.dataset.transform(item)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from susan.batch.anonymous import Key
 from susan.batch.formats import Formats
@@ -17,13 +17,27 @@ from susan.cases.records import read_record, record_path
 from susan.errors import UsageError
 from susan.io.case import Case
 from susan.io.outcome import Outcome
-from susan.knee.morphometry.measuring import Measures
+
+
+class Measurer(Protocol):
+    """Measures the masks of one folder."""
+
+    def of(self, mask: Case) -> object: ...
+
+    def write(self, masks: Sequence[Case]) -> object: ...
 
 
 class Outputs:
     """`cases` are those of all parts. A batch without labels is one of translations."""
 
-    def __init__(self, batch: Batch, cases: Sequence[Case], formats: object, part: Part) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        cases: Sequence[Case],
+        formats: object,
+        part: Part,
+        open_measures: Callable[[Path], Measurer | None],
+    ) -> None:
         if formats and not batch.labels:
             raise UsageError("--formats is for masks")
         self.batch, self.cases, self.part, self.folder = batch, cases, part, batch.folder
@@ -31,6 +45,7 @@ class Outputs:
         if batch.anonymous and "dicom-seg" in self._formats.formats:
             raise UsageError("a DICOM SEG keeps the patient's name, so --anonymise cannot go with it")
         self._turn = Turn(self.folder, part)
+        self._open_measures = open_measures
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -42,7 +57,7 @@ class Outputs:
                     self.cases = self._key.renamed(self.cases)
                 else:
                     self._key.refuse_names()
-                self._measures = Measures(self.folder) if self.batch.labels else None
+                self._measures = self._open_measures(self.folder) if self.batch.labels else None
             yield
 
     def own(self) -> list[int]:

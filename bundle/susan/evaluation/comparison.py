@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from susan.analysis.metrics import emptiness, label_scores
+from susan.analysis.metrics import emptiness
 from susan.batch.runner import trained_on
 from susan.cases.pairing import is_label, pair
 from susan.cases.selection import find_cases, given_labels, is_case_list, label_maps
@@ -16,6 +16,7 @@ from susan.errors import ScanError, UsageError
 from susan.evaluation.agreement import paired_measures
 from susan.evaluation.by_subject import Row
 from susan.evaluation.comparison_report import Worst, write_comparison
+from susan.evaluation.label_scores import label_scores
 from susan.evaluation.scoring import case_name, named, on_one_grid
 from susan.io.atomic import locked
 from susan.io.case import Case

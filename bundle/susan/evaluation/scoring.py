@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from susan.analysis.metrics import emptiness, label_scores, score
+from susan.analysis.metrics import emptiness, score
 from susan.batch.evaluator import CaseEvaluator
 from susan.cases.pairing import Pairing, pair, pair_key
 from susan.cases.selection import find_cases, given_labels, label_maps
 from susan.errors import ScanError, UsageError
+from susan.evaluation.label_scores import label_scores
 from susan.evaluation.scores_report import write_scores
 from susan.io.atomic import locked
 from susan.io.case import Case

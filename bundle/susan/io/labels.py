@@ -15,6 +15,7 @@ from susan.io.volume import Volume
 MAX_LABEL = 255
 MAX_LABELS = 100  # different ones in a map
 KNEE_NAMES = tuple(TERMS)
+DEFAULT_LABELS, WITH_PATELLA = 4, 6  # how many of them a knee's mask has
 ROUNDING = 0.25  # scaled storage leaves labels a few hundredths off; further off, it is an image or a probability
 # Names go into configs, where other characters would be evaluated.
 _NAME = re.compile(r"\w[\w -]*")
@@ -31,6 +32,13 @@ def label_names(labels: str | Sequence[str]) -> list[str]:
     if len(set(names)) < len(names) or not 0 < len(names) <= MAX_LABELS:
         raise UsageError(f"--labels takes 1 to {MAX_LABELS} different names; got {', '.join(names)}")
     return names
+
+
+def written_labels(labels: str | Sequence[str], knee: bool, patella: bool) -> list[str]:
+    """The names of the labels in a mask. A knee model knows more than it writes."""
+    if type(patella) is not bool or (patella and not knee):
+        raise UsageError("--patella is True or False, and is for the shipped knee model and those adapted from it")
+    return label_names(labels)[: (WITH_PATELLA if patella else DEFAULT_LABELS) if knee else None]
 
 
 def parse_label_map(text: str | None, option: str = "--label_map") -> dict[int, int]:

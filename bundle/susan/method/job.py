@@ -6,11 +6,11 @@ from typing import Any
 from susan.analysis.verdict import collapse_doubts
 from susan.batch.evaluator import CaseEvaluator
 from susan.errors import SusanError
+from susan.io.labels import written_labels
 from susan.io.outcome import Outcome
 from susan.method.trainer import SusanTrainer
 from susan.reports.training import Example, write_training_report
 from susan.runtime import ranks
-from susan.runtime.model import written_labels
 from susan.runtime.workflows import Workflow
 from susan.training.cohort import SIMULATED, Member
 

@@ -1,7 +1,7 @@
 """Save and load trained weights."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,11 +12,7 @@ from torch import nn
 from susan.errors import SusanError, UsageError
 from susan.io.atomic import read_json, write_bytes
 from susan.io.case import file_digest
-from susan.io.labels import label_names
-from susan.knee.shape.model import load_shape_model
-from susan.knee.shape.template import PATELLAR_CARTILAGE, TIBIAL_CARTILAGE
 from susan.runtime import running
-from susan.runtime.installation import shipped
 
 FORMAT = 1  # of a run folder, with its weights and checkpoints; stored in configs/metadata.json
 WEIGHTS = {"target": Path("models/model.pt"), "source": Path("checkpoints/forward.pt")}
@@ -39,13 +35,6 @@ def check_format(root: Path) -> None:
     found = read_json(root / "configs" / "metadata.json").get("susan_format")
     if found != FORMAT:
         raise UsageError(f"{root} has format {found}, and this release of SUSAN reads format {FORMAT}; upgrade it")
-
-
-def written_labels(labels: str | Sequence[str], knee: bool, patella: bool) -> list[str]:
-    """The names of the labels in a mask. A knee model knows more than it writes."""
-    if type(patella) is not bool or (patella and not knee):
-        raise UsageError("--patella is True or False, and is for the shipped knee model and those adapted from it")
-    return label_names(labels)[: (PATELLAR_CARTILAGE if patella else TIBIAL_CARTILAGE) if knee else None]
 
 
 class Model(Protocol):
@@ -110,18 +99,3 @@ class TrainedModel:
             return {}
         run = read_json(self.root / "run.json")
         return dict.fromkeys(run["scans"]["target"], "target") | dict.fromkeys(run.get("source_images", []), "source")
-
-
-class StoredShapeModel:
-    """The model of a batch that needs no network. With no `path`, the shipped one."""
-
-    def __init__(self, path: Path | str | None) -> None:
-        self.path = Path(path or shipped("shape.npz"))
-        self.trained_on: dict[str, str] = {}
-
-    def load(self) -> Any:
-        return load_shape_model(self.path)
-
-    @cached_property
-    def digest(self) -> str:
-        return file_digest(self.path)

@@ -1,7 +1,6 @@
 """The scans of a training run, all checked before the first step."""
 
 import logging
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,15 +13,11 @@ from susan.cases.inputs import chosen_scans, labelled_pairs, labelled_targets
 from susan.errors import ScanError, UsageError
 from susan.io.case import Case
 from susan.io.geometry import Grid
-from susan.io.labels import read_labels
+from susan.io.labels import DEFAULT_LABELS, read_labels
 from susan.io.read import read_scan, scan_hash
 from susan.io.volume import Volume
-from susan.knee.shape.template import TIBIAL_CARTILAGE
-from susan.knee.simulation.scans import Protocol, write_cohort
-from susan.runtime.installation import shipped
 
 SIMULATED = "No folders were given, so this run is on simulated knees. Its model is of no use on real scans."
-SIMULATED_KNEES = 3  # of each contrast
 logger = logging.getLogger(__name__)
 
 
@@ -44,7 +39,7 @@ class Member:
 
 
 class Cohort:
-    """Labelled `source` scans and unlabelled `target` scans. With no folder at all, both are simulated.
+    """Labelled `source` scans and unlabelled `target` scans.
 
     `series` chooses among the target scans, or among the source scans where there is no target. With `drawn_source`
     there are no source scans, since the dataset simulates them as it goes. The scans of `labelled_dir` are target
@@ -69,12 +64,8 @@ class Cohort:
         self.labels, self.label_map = labels, label_map
         self.simulated = source_dir is None and target_dir is None and not drawn_source
         if self.simulated:
+            source_dir, target_dir = self.simulate_folders()
             logger.warning(SIMULATED)
-            self._folder = tempfile.TemporaryDirectory()
-            source_dir, target_dir = Path(self._folder.name, "source"), Path(self._folder.name, "target")
-            shapes, seeds = shipped("shape.npz"), range(2 * SIMULATED_KNEES)
-            write_cohort(source_dir, shapes, Protocol("spgr-fs", sequence=0), seeds[::2])
-            write_cohort(target_dir, shapes, Protocol("pd", sequence=0), seeds[1::2], labelled=False)
         if (source_dir is None) != drawn_source:
             raise UsageError(
                 "this recipe simulates its source, and takes none" if drawn_source else "--source_dir is missing"
@@ -114,12 +105,16 @@ class Cohort:
             f"{len(self.source) + len(self.labelled)} labelled and {len(self.target) - len(self.labelled)} unlabelled"
         )
 
+    def simulate_folders(self) -> tuple[Path, Path]:
+        """Return a source and a target folder for a run that was given none. That takes a simulator."""
+        raise UsageError("--source_dir is missing")
+
     def _check_labelled(self, folder: Path, targets: list[Case], echo: int | None) -> list[Member]:
         pairs, faults = labelled_targets(folder, targets, echo)
         self._faults += faults
         members = self._check("labelled", pairs)
         # A structure that nobody drew would be learned as background. A knee model fills in those that it never writes.
-        for index, name in enumerate(self.labels if self.source else self.labels[:TIBIAL_CARTILAGE]):
+        for index, name in enumerate(self.labels if self.source else self.labels[:DEFAULT_LABELS]):
             if members and not any(member.structures[index].pieces for member in members):
                 self._faults.append(f"label {index + 1} ({name}) is in no label map of {folder}")
         return members

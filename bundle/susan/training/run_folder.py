@@ -12,8 +12,9 @@ from torch import nn
 from susan.errors import UsageError
 from susan.io.atomic import locked, read_json, write_bytes, write_json
 from susan.io.case import file_digest
+from susan.io.labels import written_labels
 from susan.runtime import running
-from susan.runtime.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors, written_labels
+from susan.runtime.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors
 from susan.training.cohort import Member
 
 CHECKPOINT = Path("checkpoints/last.pt")

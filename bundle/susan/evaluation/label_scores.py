@@ -1,0 +1,20 @@
+"""All the scores of one mask."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from susan.analysis.metrics import score, voe
+from susan.io.volume import Volume
+from susan.knee.morphometry.compartments import central_slices
+
+
+def label_scores(predicted: np.ndarray, reference: Volume, labels: Iterable[int]) -> dict[int, dict[str, float]]:
+    """The scores of each label by name. A knee's cartilages also have "central_voe"."""
+    truth = reference.array
+    found = {label: score(predicted == label, truth == label, reference.grid.spacing)._asdict() for label in labels}
+    ours, theirs = (one.in_slice_order("sagittal") for one in (Volume(predicted, reference.grid), reference))
+    for label, cuts in central_slices(reference).items():
+        if label in found:
+            found[label]["central_voe"] = voe(ours[cuts] == label, theirs[cuts] == label)
+    return found

@@ -1,0 +1,24 @@
+"""A shape model as the model of a batch."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from susan.io.case import file_digest
+from susan.knee.shape.model import load_shape_model
+from susan.runtime.installation import shipped
+
+
+class StoredShapeModel:
+    """The model of a batch that needs no network. With no `path`, the shipped one."""
+
+    def __init__(self, path: Path | str | None) -> None:
+        self.path = Path(path or shipped("shape.npz"))
+        self.trained_on: dict[str, str] = {}
+
+    def load(self) -> Any:
+        return load_shape_model(self.path)
+
+    @cached_property
+    def digest(self) -> str:
+        return file_digest(self.path)
