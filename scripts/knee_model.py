@@ -1,6 +1,6 @@
 """Rebuild the files in models/. The same command again resumes.
 
-SUSAN_DATA names a folder with knee-labels/dess and knee-labels/sagittal; see docs/knee-model.md.
+SUSAN_DATA names a folder with knee-labels and knee-scans; see docs/knee-model.md.
 """
 
 import argparse
@@ -8,16 +8,23 @@ import logging
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 import shape_profiles
+from real_scans import SCANS
 
 import susan
+from susan.cases.inputs import chosen_scans
 from susan.io.atomic import write_bytes
+from susan.io.nifti import encode_nifti
+from susan.io.read import read_scan
 from susan.runtime.installation import shipped
 from susan.runtime.workflows import Workflow, recipe_configs
 
 # These sagittal knees belong to people who are in the DESS set too.
 REPEATED = {8, 20, 22, 24, 36, 39, 46, 83, 94, 142, 241, 253, 312, 344}
+TRAINED_ON = ("dess", "fse", "first-echo", "late-echo", "pd-fs")  # the other real scans are for scoring alone
+STAGES = ("shape", "bones", "cartilage", "real")
 
 
 def gather_people(labels: Path, folder: Path) -> Path:
@@ -30,23 +37,53 @@ def gather_people(labels: Path, folder: Path) -> Path:
     return folder
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="a folder for the label maps and the training run")
-    work = parser.parse_args().work
-    if "SUSAN_DATA" not in os.environ:
-        parser.error("SUSAN_DATA is not set")
-    logging.basicConfig(format="%(message)s", level=logging.INFO)
+def gather_scans(scans: Path, folder: Path) -> Path:
+    for name in TRAINED_ON:
+        path, echo = SCANS[name]
+        write_bytes(folder / f"{name}.nii.gz", encode_nifti(read_scan(chosen_scans(scans / path, echo=echo)[0])))
+    return folder
+
+
+def build_shapes(data: Path, work: Path) -> None:
     if not (work / "shape.npz").exists():
-        people = gather_people(Path(os.environ["SUSAN_DATA"], "knee-labels"), work / "people")
-        print(susan.shape_build(people, work / "shape.npz"))
+        print(susan.shape_build(gather_people(data / "knee-labels", work / "people"), work / "shape.npz"))
     write_bytes(shipped("shape.npz"), (work / "shape.npz").read_bytes())
     shape_profiles.main()
-    outcome = Workflow(recipe_configs("knee"), output_dir=work / "run").execute()
+
+
+def train(recipe: str, run: Path, weights: str, **settings: Any) -> None:
+    """Train into `run`, and ship its file `weights`."""
+    outcome = Workflow(recipe_configs(recipe), output_dir=run, **settings).execute()
     print(outcome)
     if outcome.warnings:
         raise SystemExit("The shipped weights are left as they were.")
-    write_bytes(shipped("model.pt"), (work / "run" / "models" / "model.pt").read_bytes())
+    write_bytes(shipped(weights), (run / "models" / weights).read_bytes())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder for the label maps and the training runs")
+    parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES, help="each starts from models/")
+    parser.add_argument("--device")
+    parser.add_argument("--max_steps", type=int, help="of each training")
+    parser.add_argument("--max_minutes", type=float, help="of each training")
+    options = parser.parse_args()
+    if "SUSAN_DATA" not in os.environ:
+        parser.error("SUSAN_DATA is not set")
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    data, work = Path(os.environ["SUSAN_DATA"]), options.work
+    limits = {"device": options.device, "max_steps": options.max_steps, "max_minutes": options.max_minutes}
+    for stage in (stage for stage in STAGES if stage in options.stages and not (work / f"{stage}.done").exists()):
+        if stage == "shape":
+            build_shapes(data, work)
+        elif stage == "bones":
+            train("knee", work / stage, "model.pt", **limits)
+        elif stage == "cartilage":
+            train("knee,adapt,cartilage", work / stage, "cartilage.pt", cartilage_start="@cartilage_def", **limits)
+        else:
+            scans = gather_scans(data / "knee-scans", work / "scans")
+            train("knee,adapt,cartilage", work / stage, "cartilage.pt", target_dir=scans, seed=1, **limits)
+        (work / f"{stage}.done").touch()
 
 
 if __name__ == "__main__":

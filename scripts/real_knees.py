@@ -1,12 +1,14 @@
-"""Measure a knee model on the four real knees, for docs/results.md. SUSAN_DATA names a folder with knee-scans."""
+"""Measure a knee model on the nine real knees, for docs/results.md. SUSAN_DATA names a folder with knee-scans."""
 
 import argparse
 import os
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from nibabel.affines import from_matvec
+from real_scans import SCANS
 from scipy import ndimage
 
 import susan
@@ -16,18 +18,12 @@ from susan.io.atomic import write_bytes
 from susan.io.geometry import Grid
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan, read_volume
+from susan.io.tables import read_table
 from susan.io.volume import Volume
 from susan.registration.rigid import align
 
 THICK_MM = 3.6
-SCANS = {
-    "tse": ("tse-fs/image.nii.gz", None),
-    "low-field": ("low-field/image.nii.gz", None),
-    "dess": ("dess-fse-pair/dess.nii.gz", None),
-    "fse": ("dess-fse-pair/fse.nii.gz", None),
-    "first-echo": ("multi-echo-dicom", 1),
-    "late-echo": ("multi-echo-dicom", 7),
-}
+OUTLINED_MM = {1: 70.0, 3: 42.0}  # from the joint: how far the outlines of femur and tibia reach in the T1 scans
 
 
 def load(path: Path) -> Volume:
@@ -51,19 +47,58 @@ def row(title: str, ours: np.ndarray, other: np.ndarray) -> str:
     return f"| {title} | {' | '.join(f'{dice(ours == label, other == label):.3f}' for label in range(1, 5))} |"
 
 
+def near_joint_dice(mask: Volume, outlines: Volume) -> list[float]:
+    """Of femur and tibia, each within `OUTLINED_MM` of the femur's lowest point."""
+    ours, theirs = mask.in_slice_order(), outlines.in_slice_order()
+    joint = np.flatnonzero((theirs == 1).any((0, 2)))[-1]
+    from_joint = np.abs(np.arange(theirs.shape[1]) - joint) * outlines.grid.sliced().spacing[1]
+    return [
+        dice(ours[:, from_joint <= mm] == label, theirs[:, from_joint <= mm] == label)
+        for label, mm in OUTLINED_MM.items()
+    ]
+
+
+def print_measures(folder: Path) -> None:
+    rows = {(row["name"], row["region"]): row for _, row in read_table(folder / "measures.csv", ["name"])}
+    wanted = {
+        "femoral mm": ("femoral cartilage", "all", "thickness_mm"),
+        "tibial mm": ("tibial cartilage", "all", "thickness_mm"),
+        "trochlea mm2": ("femoral cartilage", "trochlea", "covered_mm2"),
+        "medial meniscus mm3": ("medial meniscus", "all", "volume_mm3"),
+        "lateral meniscus mm3": ("lateral meniscus", "all", "volume_mm3"),
+    }
+    print(
+        "   ",
+        {
+            title: rows[name, region][column]
+            for title, (name, region, column) in wanted.items()
+            if (name, region) in rows
+        },
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
     parser.add_argument("--model", type=Path)
     parser.add_argument("--shape_fit", action="store_true", help="measure `susan shape fit` instead of the network")
+    parser.add_argument("--menisci", action="store_true")
     options = parser.parse_args()
     segment = susan.shape_fit if options.shape_fit else susan.segment
     data, masks = Path(os.environ["SUSAN_DATA"], "knee-scans"), {}
+    extras: dict[str, Any] = {"menisci": True} if options.menisci else {}
     for name, (path, echo) in SCANS.items():
-        (found,) = segment(data / path, options.output / name, model=options.model, echo=echo).rows
+        (found,) = segment(data / path, options.output / name, model=options.model, echo=echo, **extras).rows
         masks[name] = options.output / name / found.mask
         print(f"{name}: {found.status} {found.notes}")
+        print_measures(options.output / name)
 
+    for name in (name for name in SCANS if name.startswith("t1")):
+        outlines = load(data / SCANS[name][0].replace(".nii", "_marrow.nii"))
+        print(
+            f"{name} against its marrow outlines:",
+            *(f"{value:.3f}" for value in near_joint_dice(load(masks[name]), outlines)),
+        )
     print(row("TSE against its labels", voxels(masks["tse"]), voxels(data / "tse-fs" / "label.nii.gz")))
     print(row("First against seventh echo", voxels(masks["first-echo"]), voxels(masks["late-echo"])))
     to_fse = align(*(load(data / SCANS[name][0]) for name in ("fse", "dess"))).to_moving  # by the images alone

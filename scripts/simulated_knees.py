@@ -16,11 +16,14 @@ from susan.cases.selection import find_cases
 from susan.io.geometry import PLANES
 from susan.io.labels import read_labels
 from susan.io.volume import Volume
+from susan.knee.simulation.contrasts import FLUID_CONTRAST
+from susan.knee.simulation.fine_scans import scan_finely
 from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee, write_scan
 from susan.runtime.installation import shipped
 
 Scans = Iterator[tuple[str, Volume, np.ndarray]]
 LEAST_DICE = (0.85, 0.5, 0.85, 0.5)  # below any of these a mask is bad
+ALIKE = "-alike"  # ends the name of a scan whose fluid looks like its cartilage; its defects are not counted
 CLEARLY_GOOD = (0.9, 0.6, 0.9, 0.6)
 
 
@@ -32,10 +35,12 @@ def clean_scans() -> Scans:
     """Six knees a plane, each with three 10 mm defects, under a random bright-marrow and dark-marrow sequence."""
     for seed in range(1000, 1018):
         plane = PLANES[seed % 3]
-        tissue = knee(seed, plane, [10.0] * 3)
+        tissue = draw_knee(shipped("shape.npz"), seed, plane, [], layers=True)
         for marrow, families in (("bright", ("t1", "pd", "t2")), ("dark", ("pd-fs", "t2-fs", "dess"))):
-            protocol = Protocol(families[seed // 3 % 3], plane)
-            yield f"{plane}, {marrow} marrow/{seed}", *scan_knee(tissue, protocol, 2 * seed + (marrow == "dark"))
+            protocol = Protocol(families[seed // 3 % 3], plane, field_mm=130)
+            scan = scan_finely(tissue, protocol, 2 * seed + (marrow == "dark"), [10.0] * 3)
+            fluid = "" if abs(np.log(scan.fluid_contrast)) >= np.log(FLUID_CONTRAST) else ALIKE
+            yield f"{plane}, {marrow} marrow/{seed}{fluid}", scan.image, scan.codes
 
 
 def spoiled_scans(kinds: tuple[Callable, ...], first_seed: int, knees: int) -> Scans:
@@ -92,7 +97,10 @@ def scored(folder: Path, output: Path, model: Path | None) -> list[dict[str, Any
         codes = np.load(folder / "codes" / f"{row.case}.npz")["arr_0"]
         result = {"group": row.case.partition("/")[0], "flagged": row.status != "ok"}
         scores = [dice(mask == label, labels_of(codes) == label) for label in range(1, 5)]
-        results.append(result | {"dice": scores, "open": np.array(stay_open(codes, mask), bool)})
+        results.append(
+            result
+            | {"dice": scores, "open": np.array([] if row.case.endswith(ALIKE) else stay_open(codes, mask), bool)}
+        )
     return results
 
 
@@ -126,7 +134,7 @@ def main() -> None:
     options = parser.parse_args()
     folder = options.output / options.study
     prepare(folder, options.study)
-    results = scored(folder, folder / "masks", options.model)
+    results = scored(folder, folder / (options.model.name if options.model else "masks"), options.model)
     (print_accuracy if options.study in ("clean", "adapt") else print_verdicts)(results)
     if options.study == "adapt":
         print(susan.adapt(folder / "images", folder / "run", model=options.model, max_steps=options.max_steps))

@@ -19,12 +19,12 @@ from susan.runtime.installation import shipped
 
 KNEES = 20
 THINNEST, THICKEST = 0.45, 1.1  # the factor on a knee's cartilage, in even steps
-SLICES = {1.2: 1.2, 3.6: 3.0, 4.8: 4.0}  # thickness by spacing
+SLICES = {3.6: 3.0}  # thickness by spacing
 FAMILIES = ("pd-fs", "pd", "dess", "t2-fs")
 NAMES = {2: "Femoral", 4: "Tibial", 6: "Patellar"}
 
 
-def dess(output: Path) -> None:
+def dess(output: Path, model: Path | None) -> None:
     rows = susan.measure(Path(os.environ["SUSAN_DATA"], "knee-labels/dess"), output, label_map="8:1,9:3,10:5").rows
     groups = defaultdict(list)
     for row in (row for row in rows if row.get("label") in NAMES):
@@ -46,30 +46,54 @@ def dess(output: Path) -> None:
         print(f"| {' | '.join(map(str, cells))} |")
 
 
-def simulated(output: Path) -> None:
-    from susan.knee.simulation.scans import Protocol, draw_knee, scan_knee, write_scan
+def simulated(output: Path, model: Path | None) -> None:
+    from susan.knee.simulation.fine_scans import scan_finely
+    from susan.knee.simulation.scans import Protocol, draw_knee, write_scan
 
-    model = load_shape_model(shipped("shape.npz"))
+    shapes = load_shape_model(shipped("shape.npz"))
     for number, factor in enumerate(np.linspace(THINNEST, THICKEST, KNEES)):
         names = {spacing: f"subject{number:02}_{spacing}mm" for spacing in SLICES}
         if all((output / "knees/labels" / f"{name}.nii.gz").exists() for name in names.values()):
             continue
-        knee = model.sample(np.random.default_rng(7000 + number))
+        knee = shapes.sample(np.random.default_rng(7000 + number))
         knee = replace(knee, thickness=[factor * one for one in knee.thickness])
-        tissue = draw_knee(shipped("shape.npz"), 7000 + number, "sagittal", [], knee)
+        tissue = draw_knee(shipped("shape.npz"), 7000 + number, "sagittal", [], knee, layers=True)
         for spacing, name in names.items():
             protocol = Protocol(FAMILIES[number % len(FAMILIES)], "sagittal", spacing, SLICES[spacing], sequence=number)
-            write_scan(output / "knees", name, *scan_knee(tissue, protocol, number))
-    compare(output / "knees/images", output / "knees/labels", output)
+            write_scan(output / "knees", name, *scan_finely(tissue, protocol, number)[:2])
+    compare(output / "knees/images", output / "knees/labels", output, model)
+    print_false_denuded(output, model)
 
 
-def tse(output: Path) -> None:
+def tse(output: Path, model: Path | None) -> None:
     folder = Path(os.environ["SUSAN_DATA"], "knee-scans/tse-fs")
-    compare(folder / "image.nii.gz", folder / "label.nii.gz", output)
+    compare(folder / "image.nii.gz", folder / "label.nii.gz", output, model)
 
 
-def compare(scans: Path, references: Path, output: Path) -> None:
-    print(susan.segment(scans, output / "masks").summary)
+def results_folder(output: Path, model: Path | None) -> Path:
+    return output / (model.name if model else "shipped")
+
+
+def print_false_denuded(output: Path, model: Path | None) -> None:
+    """Over the knees whose true cartilage has no denuded area."""
+    true = susan.measure(output / "knees/labels", output / "true").rows
+    found = read_table(results_folder(output, model) / "masks/measures.csv", ["case"])
+    for label in (2, 4):
+        sound = {
+            row["case"] for row in true if (row["label"], row["region"], row.get("denuded_mm2")) == (label, "all", 0)
+        }
+        rows = [
+            row for _, row in found if row["case"] in sound and (row["label"], row["region"]) == (str(label), "all")
+        ]
+        shares = [float(row["denuded_mm2"]) / float(row["total_mm2"]) for row in rows if row["total_mm2"]]
+        print(
+            f"{NAMES[label]}: {np.mean(shares):.2%} falsely denuded, at most {max(shares):.2%}, in {len(shares)} sound knees"
+        )
+
+
+def compare(scans: Path, references: Path, output: Path, model: Path | None) -> None:
+    output = results_folder(output, model)
+    print(susan.segment(scans, output / "masks", model=model).summary)
     print(susan.compare(references, output / "comparison", f"SUSAN={output / 'masks'}").summary)
     for _, row in read_table(output / "comparison/comparison_agreement.csv", ["measure"]):
         if row["measure"] == "thickness_mm":
@@ -83,8 +107,9 @@ def main() -> None:
     parser, parts = argparse.ArgumentParser(description=__doc__), {one.__name__: one for one in (dess, simulated, tse)}
     parser.add_argument("part", choices=parts)
     parser.add_argument("output", type=Path)
+    parser.add_argument("--model", type=Path)
     options = parser.parse_args()
-    parts[options.part](options.output / options.part)
+    parts[options.part](options.output / options.part, options.model)
 
 
 if __name__ == "__main__":

@@ -65,3 +65,12 @@ def tissues():
     from susan.runtime.installation import shipped
 
     return {plane: draw_knee(shipped("shape.npz"), 50 + n, plane, [10.0] * 3) for n, plane in enumerate(PLANES)}
+
+
+@pytest.fixture(scope="session")
+def layered_knee():
+    """A sound sagittal knee for the fine simulator."""
+    from susan.knee.simulation.scans import draw_knee
+    from susan.runtime.installation import shipped
+
+    return draw_knee(shipped("shape.npz"), 50, "sagittal", [], layers=True)

@@ -29,15 +29,19 @@ def adapting(scan, run, **overrides):
     return Workflow(recipe_configs("knee,adapt"), target_dir=scan, output_dir=run, **settings)
 
 
-def is_shipped(run):
-    ours, start = (torch.load(path) for path in (run / "models/model.pt", shipped("model.pt")))
-    return all(torch.equal(ours[name], start[name]) for name in start)
+def changed_stages(run):
+    def is_changed(file):
+        ours, start = (torch.load(path) for path in (run / "models" / file, shipped(file)))
+        return not all(torch.equal(ours[name], start[name]) for name in start)
+
+    return [file for file in ("model.pt", "cartilage.pt") if is_changed(file)]
 
 
 def test_an_adapted_run_is_a_knee_model_that_can_be_moved_and_adapted_again(target, tmp_path):
     scan, truth = target
     outcome = adapting(scan, tmp_path / "run").execute()
-    assert "no sign of harm" in outcome.summary and not outcome.warnings and not is_shipped(tmp_path / "run")
+    assert "no sign of harm" in outcome.summary and not outcome.warnings
+    assert changed_stages(tmp_path / "run") == ["model.pt", "cartilage.pt"]
     moved = shutil.move(tmp_path / "run", tmp_path / "moved")
     (row,) = susan.segment(scan, tmp_path / "out", model=moved, patella=True).rows
     mask = voxels(tmp_path / "out" / row.mask)
@@ -46,15 +50,25 @@ def test_an_adapted_run_is_a_knee_model_that_can_be_moved_and_adapted_again(targ
 
     with pytest.raises(UsageError, match="started from another model"):
         adapting(scan, moved, start_dir=shutil.copytree(moved, tmp_path / "copy")).execute()
-    network = adapting(scan, tmp_path / "again", start_dir=moved).get("network")
+    again = adapting(scan, tmp_path / "again", start_dir=moved)
+    network, second = again.get("network"), again.get("cartilage_start")
+    assert torch.equal(second.body.stem[0].weight, torch.load(moved / "models/cartilage.pt")["body.stem.0.weight"])
     assert torch.equal(network.stem[0].weight, torch.load(moved / "models/model.pt")["stem.0.weight"])
 
 
 def test_adapting_that_does_harm_keeps_the_starting_model_and_says_so(target, tmp_path):
     for _ in range(2):  # a finished run says the same again
         outcome = adapting(target[0], tmp_path, learning_rate=3.0).execute()
-        assert "kept the starting model" in outcome.summary and is_shipped(tmp_path)
+        assert "kept the starting model" in outcome.summary and not changed_stages(tmp_path)
         assert "Adapting did harm" in outcome.warnings[0] and "Adapting did harm" in outcome.report.read_text()
+
+
+def test_the_second_stage_learns_alone_from_nothing(tmp_path):
+    settings = SMALL | {"max_steps": 40, "device": "cpu", "cartilage_start": "@cartilage_def"}
+    settings |= {"cartilage_batches#simulated#size": 32}
+    outcome = Workflow(recipe_configs("knee,adapt,cartilage"), output_dir=tmp_path, **settings).execute()
+    assert changed_stages(tmp_path) == ["cartilage.pt"]
+    assert outcome.rows[-1]["loss"] < 2.4, "an untrained network has about 3"
 
 
 def test_a_sound_mask_may_not_change_much_but_a_doubtful_one_may():

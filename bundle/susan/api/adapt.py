@@ -25,7 +25,7 @@ def adapt(
         run: The folder for the adapted model. The same command again resumes.
         labelled: A few corrected masks of target scans, with those scans or named as they are in TARGET.
         model: An adapted model to start from. The default is the shipped one.
-        max_steps: Fit the run to this many steps. With no limit it takes 1500, about 15 minutes of one core.
+        max_steps: Fit the run to this many steps. With no limit it takes 1000.
         max_minutes: Fit the run to this time, counted across resumes.
         seed: Of the simulated knees, the order of slices and the augmentation.
         series: Only series with this number, plane, or text in their description.

@@ -28,6 +28,7 @@ def segment(
     echo: int | None = None,
     formats: str | Sequence[str] | None = None,
     patella: bool = False,
+    menisci: bool = False,
     anonymise: bool = False,
     part: str | None = None,
     contrast: str = "target",
@@ -43,6 +44,7 @@ def segment(
         echo: Which volume to take where a scan holds several, from 1.
         formats: Beside NIfTI, any of slicer, dicom-seg and mesh, separated by commas.
         patella: Also write the patella (5) and its cartilage (6).
+        menisci: Also write the medial (7) and the lateral meniscus (8). It implies the patella.
         anonymise: Give the cases neutral names. Their key is written beside OUTPUT, as OUTPUT-key.csv.
         part: K/N: work on the Kth of N parts of the cases, as one task of a job array.
         contrast: Which of the run's contrasts the scans have, target or source.
@@ -50,15 +52,18 @@ def segment(
     """
     if output is None and not isinstance(input, SpatialImage):
         raise UsageError("the output is missing: give a folder for the masks")
+    from susan.io.atomic import read_json
     from susan.runtime.installation import model_config
     from susan.runtime.workflows import Workflow
 
     formats = ",".join(formats) if isinstance(formats, list | tuple) else formats
     options = {"series": series, "echo": echo, "contrast": contrast, "device": device, "formats": formats}
-    switches = {"patella": patella or None, "anonymise": anonymise or None, "part": part}
+    switches = {"patella": patella or None, "menisci": menisci or None, "anonymise": anonymise or None, "part": part}
 
     def batch(scans: Path | str, folder: Path | str | None) -> Outcome:
         files = [model_config(model, "inference.json")]
+        if menisci and "menisci" not in read_json(files[0]):
+            raise UsageError(f"{model} is from before 0.6.0, and writes no menisci; adapt again with --model {model}")
         return Workflow(files, dataset_dir=scans, output_dir=folder, **options, **switches).execute()
 
     if not isinstance(input, SpatialImage):

@@ -6,18 +6,9 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from susan.errors import UsageError
 from susan.io.atomic import read_json, write_bytes
-from susan.io.case import file_digest
 from susan.reports.page import render
-from susan.runtime.model import WEIGHTS, check_format
+from susan.runtime.model import BUNDLE_FILES, check_format, weights_digest
 from susan.training.run_folder import UNFINISHED, flattened
-
-CONFIGS = ("metadata", "train", "inference", "evaluate", "translate")
-# By name, so that nothing else that lies in the folder gets out.
-FILES = (
-    *(f"configs/{name}.json" for name in CONFIGS),
-    *(path.as_posix() for path in WEIGHTS.values()),
-    *("configs/logging.conf", "models/shape.npz", "models/profiles.npz"),
-)
 
 
 def export_run(run: Path, file: Path) -> None:
@@ -29,7 +20,7 @@ def export_run(run: Path, file: Path) -> None:
     inference, contents = read_json(run / "configs" / "inference.json"), {}
     if UNFINISHED in inference["model_doubts"]:
         raise UsageError(f"{run} cannot be exported: {UNFINISHED}")
-    for name in (name for name in FILES if (run / name).is_file()):
+    for name in (name for name in BUNDLE_FILES if (run / name).is_file()):
         contents[name] = (run / name).read_bytes()
         for key, value in flattened(read_json(run / name)) if name.endswith(".json") else ():
             if any(kind(str(value)).is_absolute() for kind in (PurePosixPath, PureWindowsPath)):
@@ -38,7 +29,7 @@ def export_run(run: Path, file: Path) -> None:
     scans = {side: len(digests) for side, digests in record["scans"].items()}
     scans["source"] = max(scans["source"], len(record.get("source_images", ())))  # with the labelled target scans
     scans["target"] -= record.get("labelled", 0)
-    card = {"config": inference, "scans": scans, "weights_digest": file_digest(run / WEIGHTS["target"])}
+    card = {"config": inference, "scans": scans, "weights_digest": weights_digest(run)}
     contents["docs/README.md"] = render("card.md", **card).encode()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:

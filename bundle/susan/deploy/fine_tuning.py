@@ -12,7 +12,7 @@ from susan.io.atomic import read_json, write_bytes, write_json
 from susan.io.outcome import Outcome
 from susan.runtime import running
 from susan.runtime.installation import BUNDLE_ROOT
-from susan.runtime.model import FORMAT, WEIGHTS
+from susan.runtime.model import FORMAT, SECOND_STAGE, WEIGHTS
 from susan.runtime.workflows import Workflow, recipe_configs
 
 STEPS_AN_EPOCH = 6
@@ -55,13 +55,17 @@ def _learn(root: Path, studies: Path, steps: int, device: str) -> Outcome:
         }
         outcome = workflow(recipe_configs("fine_tune"), source_dir=studies, **shared).execute()
     write_bytes(folder / "previous.pt", (root / WEIGHTS["target"]).read_bytes())
+    if has_two_stages := bool(model.get("cartilage_def")):
+        write_bytes(folder / "previous_cartilage.pt", (root / SECOND_STAGE).read_bytes())
     write_bytes(folder / "report.html", (run / "report.html").read_bytes())
     if outcome.warnings and not model["model_doubts"]:  # one that had collapsed keeps its doubts, and may as well learn
         return Outcome("The model is left as it was.", folder / "report.html", warnings=outcome.warnings)
     _remember(root / "run.json", read_json(run / "run.json"))
+    if has_two_stages:
+        write_bytes(root / SECOND_STAGE, (run / SECOND_STAGE).read_bytes())
     write_bytes(root / WEIGHTS["target"], (run / WEIGHTS["target"]).read_bytes())
     shutil.rmtree(run)
-    summary = f"Trained {steps} steps on the corrected masks. The weights from before are {folder / 'previous.pt'}"
+    summary = f"Trained {steps} steps on the corrected masks. The weights from before are in {folder}"
     return Outcome(summary, folder / "report.html")
 
 

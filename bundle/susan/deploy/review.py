@@ -16,10 +16,11 @@ from susan.cases.selection import find_cases
 from susan.cases.studies import Studies
 from susan.errors import ScanError, UsageError
 from susan.io.case import CORRECTED, Case, file_digest
-from susan.io.labels import KNEE_NAMES, read_labels
+from susan.io.labels import read_labels
 from susan.io.outcome import Outcome
 from susan.io.read import fingerprint, read_scan
 from susan.io.volume import Volume
+from susan.knee.menisci import knee_names
 
 ORDER = ("check", "ok", CORRECTED)
 SAVED_EVERY = 25  # cases
@@ -62,7 +63,7 @@ class Review:
             return
         case = replace(self._scan_of(mask, record), echo=echo, skipped="")
         scan, labels = read_scan(case), read_labels(mask)
-        names = mask.label_names or KNEE_NAMES[: max(4, labels.array.max())]
+        names = mask.label_names or knee_names(labels.array)
         about = {"name": mask.scan, "status": mask.verdict, "notes": record["row"]["notes"], "labels": list(names)}
         about |= origin | {"side": mask.side, "subject": record.get("about", {}).get("subject", "")}
         about["view"] = scan.view_corners()

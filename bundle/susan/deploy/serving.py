@@ -4,20 +4,19 @@ import logging
 import os
 import shutil
 import socket
+from collections.abc import Collection
 from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
 
 from susan.cases.studies import studies_labels
 from susan.errors import UsageError
 from susan.io.atomic import locked, read_json, write_bytes, write_json
-from susan.io.case import file_digest
-from susan.io.labels import KNEE_NAMES
-from susan.knee.shape.template import TIBIAL_CARTILAGE
+from susan.io.labels import KNEE_NAMES, written_labels
 from susan.runtime.installation import BUNDLE_ROOT, model_config
+from susan.runtime.model import BUNDLE_FILES, weights_digest
 
 HOST = "127.0.0.1"
 NAME = "susan"
-MODEL_FILES = ("configs/*.json", "configs/logging.conf", "models/model.pt", "models/*.npz", "checkpoints/forward.pt")
 logger = logging.getLogger(__name__)
 
 
@@ -38,7 +37,7 @@ def serve(studies: Path, model: Path | None, app: Path, port: int) -> None:
     model_config(model, "inference.json")
     with locked(app):
         copy_bundle(model, app / "model" / NAME)
-        _show_labels(app / "model" / NAME / "configs", "patella" in studies_labels(studies))
+        _show_labels(app / "model" / NAME / "configs", studies_labels(studies))
         write_bytes(app / "main.py", stock.read_bytes())
         os.environ |= {"MONAI_LABEL_SESSION_PATH": str(app / "sessions"), "MONAI_LABEL_TRACKING_ENABLED": "false"}
         _shut_out_web_pages(port)
@@ -55,14 +54,14 @@ def serve(studies: Path, model: Path | None, app: Path, port: int) -> None:
 def copy_bundle(model: Path | None, copy: Path) -> None:
     """A copy that is there stays as it is, since it may have been trained."""
     source, origin = model or BUNDLE_ROOT, copy / "origin.json"
-    digest = file_digest(source / "models/model.pt")
+    digest = weights_digest(source)
     if copy.exists():
         if model and not model.samefile(copy) and not (origin.exists() and read_json(origin)["weights"] == digest):
             raise UsageError(f"{copy} is a copy of another model; choose a new folder with --app")
         return
     partial = copy.parents[1] / ".partial"
     shutil.rmtree(partial, ignore_errors=True)
-    for path in (path for pattern in (*MODEL_FILES, "run.json") for path in source.glob(pattern)):
+    for path in (path for pattern in (*BUNDLE_FILES, "run.json") for path in source.glob(pattern)):
         write_bytes(partial / path.relative_to(source), path.read_bytes())
     write_json(partial / origin.name, {"weights": digest})
     _migrate(partial / "configs")
@@ -82,13 +81,18 @@ def _migrate(configs: Path) -> None:
     write_json(configs / "inference.json", inference)
 
 
-def _show_labels(configs: Path, patella: bool) -> None:
-    """A knee model serves the patella to a batch that had it, or a submitted mask would lose it."""
+def _show_labels(configs: Path, wanted: Collection[str]) -> None:
+    """A knee model serves the patella and the menisci to a batch that had them, or a submitted mask would lose them."""
     inference, metadata = read_json(configs / "inference.json"), read_json(configs / "metadata.json")
     if inference.get("knee"):
-        names = ["background", *KNEE_NAMES[: None if patella else TIBIAL_CARTILAGE]]
+        switches = {"patella": "patella" in wanted}
+        if "menisci" in inference:
+            switches["menisci"] = KNEE_NAMES[-1] in wanted
+        elif KNEE_NAMES[-1] in wanted:
+            raise UsageError("the studies have menisci, which a model from before 0.6.0 would leave out; serve another")
+        names = ["background", *written_labels(inference["labels"], True, **switches)]
         metadata["network_data_format"]["outputs"]["pred"]["channel_def"] = dict(enumerate(names))
-        write_json(configs / "inference.json", inference | {"patella": patella})
+        write_json(configs / "inference.json", inference | switches)
         write_json(configs / "metadata.json", metadata)
 
 

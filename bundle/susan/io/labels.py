@@ -15,7 +15,7 @@ from susan.io.volume import Volume
 MAX_LABEL = 255
 MAX_LABELS = 100  # different ones in a map
 KNEE_NAMES = tuple(TERMS)
-DEFAULT_LABELS, WITH_PATELLA = 4, 6  # how many of them a knee's mask has
+DEFAULT_LABELS, WITH_PATELLA = 4, 6  # how many of them a knee's mask has, unless it has the menisci too
 ROUNDING = 0.25  # scaled storage leaves labels a few hundredths off; further off, it is an image or a probability
 # Names go into configs, where other characters would be evaluated.
 _NAME = re.compile(r"\w[\w -]*")
@@ -34,11 +34,14 @@ def label_names(labels: str | Sequence[str]) -> list[str]:
     return names
 
 
-def written_labels(labels: str | Sequence[str], knee: bool, patella: bool) -> list[str]:
-    """The names of the labels in a mask. A knee model knows more than it writes."""
-    if type(patella) is not bool or (patella and not knee):
-        raise UsageError("--patella is True or False, and is for the shipped knee model and those adapted from it")
-    return label_names(labels)[: (WITH_PATELLA if patella else DEFAULT_LABELS) if knee else None]
+def written_labels(labels: str | Sequence[str], knee: bool, patella: bool, menisci: bool = False) -> list[str]:
+    """Return the names of the labels in a mask. A knee model knows more than it writes by default."""
+    for option, value in (("--patella", patella), ("--menisci", menisci)):
+        if type(value) is not bool or (value and not knee):
+            raise UsageError(f"{option} is True or False, and is for the shipped knee model and those adapted from it")
+    if not knee:
+        return label_names(labels)
+    return list(KNEE_NAMES if menisci else label_names(labels)[: WITH_PATELLA if patella else DEFAULT_LABELS])
 
 
 def parse_label_map(text: str | None, option: str = "--label_map") -> dict[int, int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 Code = tuple[str, str]  # of SNOMED CT, with its meaning
 STRUCTURE, TISSUE = ("123037004", "Anatomical Structure"), ("85756007", "Tissue")
 TIBIA, PATELLA, CARTILAGE = ("12611008", "Tibia"), ("64234005", "Patella"), ("309312004", "Cartilage")
+MENISCUS, KNEE = ("74135004", "Meniscus"), ("72696002", "Knee")
 TERMS: dict[str, tuple[Code, Code, Code | None]] = {
     "femur": (STRUCTURE, ("71341001", "Femur"), None),
     "femoral cartilage": (TISSUE, CARTILAGE, ("310652005", "Distal femur")),
@@ -12,6 +13,8 @@ TERMS: dict[str, tuple[Code, Code, Code | None]] = {
     "tibial cartilage": (TISSUE, CARTILAGE, TIBIA),
     "patella": (STRUCTURE, PATELLA, None),
     "patellar cartilage": (TISSUE, CARTILAGE, PATELLA),
+    "medial meniscus": (STRUCTURE, MENISCUS, KNEE),
+    "lateral meniscus": (STRUCTURE, MENISCUS, KNEE),
 }
 
 

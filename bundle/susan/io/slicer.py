@@ -93,7 +93,8 @@ def segment_label(name: str, names: Sequence[str], tags: str = "") -> int:
         return next((label for label, one in enumerate(among, 1) if _plain(one) == _plain(name)), None)
 
     written = re.search(rf"{re.escape(TAG)}:(\d+) {re.escape(name)}\|", tags) or re.fullmatch(r"label (\d+)", name)
-    of_knee = position(list(TERMS)) if list(names) == list(TERMS)[: len(names)] else None
+    are_knee = all(own in (usual, "meniscus") for own, usual in zip(names, TERMS, strict=False))
+    of_knee = position(list(TERMS)) if are_knee else None
     if label := position(names) or (int(written[1]) if written else of_knee):
         return label
     known = ", ".join(names or TERMS)

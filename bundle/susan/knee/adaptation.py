@@ -1,10 +1,12 @@
 """Adapt a knee model, and keep the starting one where that did harm."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from susan.analysis.metrics import dice
 from susan.analysis.verdict import collapse_doubts
@@ -12,22 +14,27 @@ from susan.errors import UsageError
 from susan.io.atomic import read_json
 from susan.io.case import file_digest
 from susan.io.read import read_scan
+from susan.knee.cartilage.batches import CartilageBatches
+from susan.knee.cartilage.refine import RefineCartilaged
 from susan.knee.harm import Result, labelled_harms, scan_harms, simulated_harms
 from susan.knee.simulated_batches import SimulatedBatches
+from susan.knee.two_stages import TwoStages
 from susan.method.job import TrainingJob
 from susan.method.trainer import SusanTrainer
 from susan.networks.rnet import RNet
 from susan.runtime.installation import BUNDLE_ROOT, model_config
-from susan.runtime.model import WEIGHTS, check_format, load_tensors
+from susan.runtime.model import SECOND_STAGE, WEIGHTS, check_format, load_tensors, load_weights, save_weights
 from susan.training.cohort import Member
 from susan.training.plan import varied_targets
 
 CHECKED_SCANS = 6
 CHECKED_BATCHES = 24
+CHECKED_PATCH_BATCHES = 12
+Example = tuple[tuple[torch.Tensor, ...], torch.Tensor]  # a network's inputs, and the true mask
 
 
 class StartingModel:
-    """The weights of the model in `folder`, or of the shipped one."""
+    """The weights of the model in `folder`, or of the shipped one. A model of one stage gets the shipped second."""
 
     def __init__(self, folder: Path | str | None, knee: bool = True) -> None:
         config, root = read_json(model_config(folder, "inference.json")), Path(folder or BUNDLE_ROOT)
@@ -37,6 +44,15 @@ class StartingModel:
             raise UsageError(f"{root} cannot be started from: {config['model_doubts'][0]}")
         check_format(root)
         self.weights, self.digest = load_tensors(root / WEIGHTS["target"]), file_digest(root / WEIGHTS["target"])
+        self.second_stage = (root if config.get("cartilage_def") else BUNDLE_ROOT) / SECOND_STAGE
+
+    @property
+    def whole_digest(self) -> str:
+        return self.digest + file_digest(self.second_stage)
+
+    def second_stage_into(self, network: nn.Module) -> nn.Module:
+        load_weights(self.second_stage, network)
+        return network
 
     def loaded_into(self, network: RNet) -> RNet:
         try:
@@ -47,18 +63,39 @@ class StartingModel:
 
 
 class AdaptationJob(TrainingJob):
-    def __init__(self, trainer: SusanTrainer, start: StartingModel, simulated: SimulatedBatches) -> None:
+    """Trains, then compares the model with its `start` on `simulated` slices, fine `patches` and the user's scans.
+
+    A run that was begun with a model of one stage has no `patches`.
+    """
+
+    def __init__(
+        self,
+        trainer: SusanTrainer,
+        start: StartingModel,
+        simulated: SimulatedBatches,
+        patches: CartilageBatches | None = None,
+    ) -> None:
         super().__init__(trainer)
-        self.start, self.simulated = start, simulated
+        self.start = start
+        self.simulated = simulated
+        self.patches = patches
 
     def conclude(self) -> tuple[str, list[str]]:
         method, evaluator = self.trainer.method, self._evaluator()
         network, names, labelled = evaluator.model.load(), evaluator.labels, self.cohort.labelled[:CHECKED_SCANS]
         members = labelled or varied_targets(self.cohort, CHECKED_SCANS)
         scores, results = [], []
-        for weights in (self.start.weights, method.model.state_dict()):
-            network.load_state_dict(weights)
-            scores.append(self._simulated_dice(network, len(names)))
+        steps = evaluator.postprocessing.transforms  # type: ignore[attr-defined]
+        second = next((step.model.load() for step in steps if isinstance(step, RefineCartilaged)), None)
+        for is_adapted in (False, True):
+            network.load_state_dict(method.model.state_dict() if is_adapted else self.start.weights)
+            scores.append(_dice(network, self._coarse_examples, len(names)))
+            if second and isinstance(method, TwoStages):
+                second.load_state_dict(
+                    method.averaged_C.state_dict() if is_adapted else load_tensors(self.start.second_stage)
+                )
+                # A mask has the first stage's bones and the second's cartilage.
+                scores[-1][1::2] = _dice(second, self._fine_examples, len(names))[1::2]
             results.append([_result(evaluator.process({"image": member.image})) for member in members])
         harms = collapse_doubts(self.trainer.history.chosen, [])
         if labelled:
@@ -66,6 +103,8 @@ class AdaptationJob(TrainingJob):
         else:
             harms += simulated_harms(names, scores[0], scores[1])
             harms += [harm for pair in zip(*results, strict=True) for harm in scan_harms(names, *pair)]
+        if second:
+            save_weights(self.folder.path / SECOND_STAGE, self.start.second_stage_into(second) if harms else second)
         self.folder.save_model(self.start.loaded_into(network) if harms else network, method.F)
         self.folder.finish([])
         if harms:
@@ -82,12 +121,25 @@ class AdaptationJob(TrainingJob):
             scores.append([[dice(one.mask == n, truth == n) for n in range(1, labels + 1)] for one in own])
         return np.nanmean(scores, 0)
 
-    @torch.no_grad()
-    def _simulated_dice(self, network: RNet, labels: int) -> list[float]:
-        batches = (self.trainer.unpack(self.simulated[index])[:2] for index in range(CHECKED_BATCHES))
-        pairs = [torch.stack([network(x).max(1).indices, M_x.max(1).indices]).byte() for x, M_x in batches]
-        found, true = torch.cat(pairs, 1).cpu().numpy()
-        return [dice(found == label, true == label) for label in range(1, labels + 1)]
+    @cached_property
+    def _coarse_examples(self) -> list[Example]:
+        batches = (self.trainer.unpack(self.simulated[index]) for index in range(CHECKED_BATCHES))
+        return [((batch.x,), batch.M_x.max(1).indices) for batch in batches]
+
+    @cached_property
+    def _fine_examples(self) -> list[Example]:
+        batches = (
+            self.trainer.on_device(self.patches[index]) for index in range(CHECKED_PATCH_BATCHES) if self.patches
+        )
+        return [((one["fine_image"], one["fine_guides"]), one["fine_label"].max(1).indices) for one in batches]
+
+
+@torch.no_grad()
+def _dice(network: nn.Module, examples: list[Example], labels: int) -> list[float]:
+    network.to(examples[0][1].device)
+    found = torch.cat([network(*inputs).max(1).indices for inputs, _ in examples]).cpu().numpy()
+    true = torch.cat([mask for _, mask in examples]).cpu().numpy()
+    return [dice(found == label, true == label) for label in range(1, labels + 1)]
 
 
 def _result(data: dict[str, Any]) -> Result:

@@ -16,6 +16,7 @@ class PseudoLabeld(Transform):
 
     A scan whose anatomy raises a doubt is left without any, so that its mask is not learned. A scan that has a
     label keeps it, and only its background is divided among the classes that people do not draw, such as the meniscus.
+    Any "crops" that `clean` cuts for the second stage are passed on by the same rule.
     """
 
     def __init__(
@@ -27,10 +28,12 @@ class PseudoLabeld(Transform):
         image = data["image"][None].to(next(self.network.parameters()).device)
         prediction = self.inferer(image, self.network)[0].cpu()
         if "label" in data:
-            return data | {"label": MetaTensor(_completed(data["label"].as_tensor(), prediction), data["image"].affine)}
+            label = MetaTensor(_completed(data["label"].as_tensor(), prediction), data["image"].affine)
+            return data | {"label": label, "crops": self.clean(data | {"pred": prediction}).get("crops")}
         found = self.clean(data | {"pred": prediction})
+        crops = None if found["doubts"] else found.get("crops")
         sure = (found["pred"] >= torch.tensor(self.least).view(-1, 1, 1, 1)) & (not found["doubts"])
-        return data | {"label": MetaTensor(sure.byte() * 255, data["image"].affine)}
+        return data | {"label": MetaTensor(sure.byte() * 255, data["image"].affine), "crops": crops}
 
 
 def _completed(label: torch.Tensor, prediction: torch.Tensor) -> torch.Tensor:

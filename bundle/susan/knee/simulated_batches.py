@@ -22,7 +22,7 @@ class SimulatedKnees:
 
     def __init__(self, knee: RandKneed, planes: Sequence[str], pool: int, seed: int) -> None:
         self.knee, self.planes, self.pool, self.seed = knee, planes, pool, seed
-        self._kept = lru_cache(2 * pool)(self._draw)
+        self._kept = lru_cache(pool + 2 if knee.layers else 2 * pool)(self._draw)
 
     def __getitem__(self, number: int) -> dict[str, Any]:
         return self._kept(number)

@@ -28,8 +28,11 @@ class SusanTrainer(ResumableTrainer):
             (torch.manual_seed if device.type == "cuda" else torch.default_generator.manual_seed)(seeds.pop())
             yield
 
+    def on_device(self, batch: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        return {key: value.to(self.state.device, non_blocking=True) for key, value in self.fitting(batch).items()}
+
     def unpack(self, batch: dict[str, torch.Tensor]) -> Batch:
-        moved = {key: value.to(self.state.device, non_blocking=True) for key, value in self.fitting(batch).items()}
+        moved = self.on_device(batch)
         labelled = (moved["labelled"], moved["labelled_label"]) if "labelled" in moved else None
         return Batch(moved["image"], moved["label"], moved["target"], moved.get("target_label"), labelled)
 

@@ -3,6 +3,7 @@
 from susan.stored_names import lazy_names
 
 _NAMES = {
+    "knee.cartilage.network": "CartilageNet",
     "networks.fcn": "FCN8s",
     "networks.patchgan": "PatchGAN",
     "networks.rnet": "RNet",

@@ -13,8 +13,9 @@ from susan.reports.picture_store import data_uri
 
 SLICES = 5
 HEIGHT = 256  # pixels
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ((230, 159, 0), (86, 180, 233), (0, 158, 115), (240, 228, 66), (204, 121, 167), (213, 94, 0), (0, 114, 178))
+# Okabe and Ito's colours, which colour-blind readers can tell apart, with white in place of their black.
+COLOURS = ((230, 159, 0), (86, 180, 233), (0, 158, 115), (240, 228, 66), (204, 121, 167), (213, 94, 0), (0, 114, 178),
+           (255, 255, 255))  # fmt: skip
 TINT = 0.15
 
 

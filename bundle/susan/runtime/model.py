@@ -1,6 +1,8 @@
 """Save and load trained weights."""
 
+import hashlib
 import io
+import threading
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,17 @@ from susan.runtime import running
 
 FORMAT = 1  # of a run folder, with its weights and checkpoints; stored in configs/metadata.json
 WEIGHTS = {"target": Path("models/model.pt"), "source": Path("checkpoints/forward.pt")}
+SECOND_STAGE = Path(
+    "models/cartilage.pt"
+)  # of a knee model. MONAI Label would load a .pt with a name shorter than model
+# By name, so that nothing else that lies in a run folder is served or exported.
+BUNDLE_FILES = (
+    *(f"configs/{name}.json" for name in ("metadata", "train", "inference", "evaluate", "translate")),
+    *(path.as_posix() for path in (*WEIGHTS.values(), SECOND_STAGE)),
+    "configs/logging.conf",
+    "models/shape.npz",
+    "models/profiles.npz",
+)
 
 
 def save_tensors(path: Path, content: Mapping[str, Any]) -> None:
@@ -29,6 +42,26 @@ def load_tensors(path: Path) -> dict[str, Any]:
         return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # torch raises many kinds for a damaged file
         raise SusanError(f"{path} is damaged, or is not from SUSAN ({type(error).__name__})") from None
+
+
+def save_weights(path: Path, network: nn.Module) -> None:
+    save_tensors(path, {name: value.cpu().contiguous() for name, value in network.state_dict().items()})
+
+
+def load_weights(path: Path, network: nn.Module) -> None:
+    """Load strictly, and raise a `SusanError` where the file does not fit."""
+    try:
+        network.load_state_dict(load_tensors(path))
+    except RuntimeError:
+        raise SusanError(f"{path} does not fit the network in its configs") from None
+
+
+def weights_digest(root: Path, contrast: str = "target") -> str:
+    """Return the hash of a bundle's weights, which covers both stages where it has two."""
+    digest = file_digest(root / WEIGHTS[contrast])
+    if (root / SECOND_STAGE).exists():
+        return hashlib.sha256((digest + file_digest(root / SECOND_STAGE)).encode()).hexdigest()
+    return digest
 
 
 def check_format(root: Path) -> None:
@@ -48,6 +81,25 @@ class Model(Protocol):
         """Whether each scan that went into it was "source" or "target", by the scan's hash."""
 
     def load(self) -> Any: ...
+
+
+class StoredNetwork:
+    """A `network` with the weights in `path`. They are read on first use, and again once they are replaced."""
+
+    def __init__(self, network: nn.Module, path: Path | str) -> None:
+        self.network = network
+        self.path = Path(path)
+        self._loaded_ns: int | None = None
+        self._lock = threading.Lock()
+
+    def load(self) -> nn.Module:
+        if not self.path.is_file():
+            raise UsageError(f"the model lacks {self.path}; copy its whole folder")
+        with self._lock:
+            if (changed_ns := self.path.stat().st_mtime_ns) != self._loaded_ns:
+                load_weights(self.path, self.network)
+                self._loaded_ns = changed_ns
+        return self.network.eval()
 
 
 class TrainedModel:
@@ -70,6 +122,7 @@ class TrainedModel:
         untrained = backward if contrast == "target" else forward
         if untrained is None or (translates and forward is None):
             raise UsageError(f"{self.root} was trained without translation, so it has no network F")
+        self.contrast = contrast
         self.path, self._untrained = self.root / WEIGHTS[contrast], untrained
 
     @cached_property
@@ -80,10 +133,7 @@ class TrainedModel:
                 "--model RUN, or --config_file RUN/configs/inference.json to MONAI"
             )
         check_format(self.root)
-        try:
-            self._untrained.load_state_dict(load_tensors(self.path))
-        except RuntimeError:
-            raise SusanError(f"{self.path} does not fit the network in its configs") from None
+        load_weights(self.path, self._untrained)
         return self._untrained.to(self.device).eval()
 
     def load(self) -> Any:
@@ -91,7 +141,7 @@ class TrainedModel:
 
     @cached_property
     def digest(self) -> str:
-        return file_digest(self.path)
+        return weights_digest(self.root, self.contrast)
 
     @cached_property
     def trained_on(self) -> dict[str, str]:

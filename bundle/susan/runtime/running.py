@@ -41,6 +41,7 @@ OPTIONAL_IDS = (
     "planes",
     "intensity",
     "empty_share",
+    "criterion",
     "least_certainty",
     "kind",
     *SWITCH_IDS,

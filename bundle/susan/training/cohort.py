@@ -62,6 +62,7 @@ class Cohort:
         needs_labelled: bool = False,
     ) -> None:
         self.labels, self.label_map = labels, label_map
+        self.drawn_source = drawn_source
         self.simulated = source_dir is None and target_dir is None and not drawn_source
         if self.simulated:
             source_dir, target_dir = self.simulate_folders()
@@ -137,8 +138,11 @@ class Cohort:
                 members.append(self._member(image, label, scan, labels))
         return members
 
+    def read_stored_labels(self, label: Case) -> Volume:
+        return read_labels(label, len(self.labels), self.label_map)
+
     def read_labels(self, label: Case, scan: Volume | None) -> Volume:
-        labels = read_labels(label, len(self.labels), self.label_map)
+        labels = self.read_stored_labels(label)
         if not labels.array.any():
             raise ScanError("the label map is empty")
         try:

@@ -11,10 +11,9 @@ from torch import nn
 
 from susan.errors import UsageError
 from susan.io.atomic import locked, read_json, write_bytes, write_json
-from susan.io.case import file_digest
 from susan.io.labels import written_labels
 from susan.runtime import running
-from susan.runtime.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors
+from susan.runtime.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors, save_weights, weights_digest
 from susan.training.cohort import Member
 
 CHECKPOINT = Path("checkpoints/last.pt")
@@ -89,12 +88,10 @@ class RunFolder:
     def save_model(self, backward: nn.Module, forward: nn.Module | None) -> None:
         for contrast, network in (("source", forward), ("target", backward)):
             if network:
-                weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
-                save_tensors(self.path / WEIGHTS[contrast], weights)
+                save_weights(self.path / WEIGHTS[contrast], network)
 
     def weights_digest(self) -> str:
-        path = self.path / WEIGHTS["target"]
-        return file_digest(path) if path.exists() else "none"
+        return weights_digest(self.path) if (self.path / WEIGHTS["target"]).exists() else "none"
 
     def finish(self, doubts: list[str]) -> None:
         """Every mask of the model will carry `doubts`."""
@@ -119,7 +116,9 @@ class RunFolder:
             write_bytes(self.path / "models" / "shape.npz", self.shape_model.read_bytes())
             write_bytes(self.path / "models" / "profiles.npz", self.shape_model.with_name("profiles.npz").read_bytes())
         for name in self.MODEL_CONFIGS:
-            write_json(configs / name, read_json(self.templates / name) | model)
+            template = read_json(self.templates / name)
+            second_stage = {key: self.settings.get(key) for key in template.keys() & {"cartilage_def"}}
+            write_json(configs / name, template | model | second_stage)
         write_bytes(configs / "translate.json", (self.templates / "translate.json").read_bytes())
         metadata, labels = read_json(self.templates / "metadata.json"), self.learned["labels"]
         names = ["background", *written_labels(labels, bool(self.shape_model), patella=False)]  # Slicer's segments

@@ -48,7 +48,10 @@ class Slice:
 
 
 class Slices:
-    """`held_out` is the share of subjects kept for validation. With none, or one subject, training slices serve."""
+    """`held_out` is the share of subjects kept for validation. With none, or one subject, training slices serve.
+
+    Where the transform adds "crops", what their `keep` returns is gathered in `crops`.
+    """
 
     def __init__(
         self,
@@ -67,6 +70,7 @@ class Slices:
         self.held_out = set(np.random.default_rng(seed).permutation(subjects)[:count].tolist())
         self.training: list[Slice] = []
         self.validation: list[Slice] = []
+        self.crops: list[Any] = []
         intensities, scratch = [], Scratch()
         for member in tqdm(members, "Preparing", unit="scan", leave=False, disable=None):
             data = transform({"image": member.image} | ({"label": member.label} if member.label else {}))
@@ -79,5 +83,7 @@ class Slices:
             step = neighbour_step(data["image"], context_mm)
             part += [Slice(volume, labels, index, step, has_label) for index, has_label in enumerate(filled)]
             intensities.append(data["intensity"])
+            if data.get("crops"):
+                self.crops.append(data["crops"].keep(scratch))
         self.validation = self.validation or self.training
         self.intensity = np.median(intensities, 0).tolist() if members else None

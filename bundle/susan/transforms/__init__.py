@@ -3,6 +3,10 @@
 from susan.stored_names import lazy_names
 
 _NAMES = {
+    "knee.cartilage.fine_labels": "FineLabeld",
+    "knee.cartilage.refine": "RefineCartilaged",
+    "knee.doubt_cartilage": "DoubtCartilaged",
+    "knee.split_menisci": "SplitMeniscid",
     "baselines.register_atlases": "RegisterAtlasesd",
     "knee.clean": "CleanKneed",
     "knee.consult_shape": "ConsultShaped",

@@ -1,5 +1,6 @@
 """Read a scan, and its label map, into the data dictionary."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from susan.io.case import Case
 from susan.io.geometry import Grid
 from susan.io.labels import read_labels
 from susan.io.read import read_scan
+from susan.io.volume import Volume
 
 
 def original_grid(image: MetaTensor) -> Grid:
@@ -41,17 +43,25 @@ class LoadScand(Transform):
 
 
 class LoadLabeld(Transform):
-    """Replaces "label", where there is one, by its voxels in the axis order of "image"."""
+    """Replaces "label", where there is one, by its voxels in the axis order of "image".
 
-    def __init__(self, classes: int, label_map: dict[int, int] | None = None) -> None:
-        self.classes, self.label_map = classes, label_map
+    A `reader` takes the place of `read_labels` with `classes` and `label_map`.
+    """
+
+    def __init__(
+        self, classes: int, label_map: dict[int, int] | None = None, reader: Callable[[Case], Volume] | None = None
+    ) -> None:
+        self.classes = classes
+        self.label_map = label_map
+        self.reader = reader
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         if "label" not in data:
             return data
         grid = current_grid(data["image"])
-        labels = read_labels(_as_case(data["label"]), self.classes - 1, self.label_map).on(grid)
-        return data | {"label": as_tensor(labels, grid)}
+        case = _as_case(data["label"])
+        labels = self.reader(case) if self.reader else read_labels(case, self.classes - 1, self.label_map)
+        return data | {"label": as_tensor(labels.on(grid), grid)}
 
 
 def _as_case(source: Case | Path | str) -> Case:

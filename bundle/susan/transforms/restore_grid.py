@@ -1,5 +1,6 @@
 """Take a prediction back to the grid that its scan was read on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from nibabel import orientations
 from torch.nn import functional
 
 from susan.analysis.anatomy import likeliest
+from susan.transforms.details import Detail, resizing
 from susan.transforms.load_scan import as_tensor, original_grid
 
 SLICE_ORDER = np.array([[0, 1], [1, 1], [2, 1]])
@@ -19,7 +21,7 @@ class RestoreGridd(Transform):
 
     Class probabilities are interpolated and then decided, a slice at a time, which neither shifts a thin structure nor
     holds every class at full size. With `intensity`, a mean and a deviation, "pred" is an image and is scaled to them.
-    `device` does the work.
+    Where there are "details", they decide. `device` does the work.
     """
 
     def __init__(self, intensity: list[float] | None = None, device: torch.device | str = "cpu") -> None:
@@ -44,12 +46,27 @@ class RestoreGridd(Transform):
                 resized = functional.interpolate(channels[None].to(self.device), (height, width), mode="bilinear")[0]
                 plane = resized[0].cpu().numpy() if self.intensity else _decided(resized)
                 restored[index, top : top + height, left : left + width] = plane
+        for detail in data.get("details", ()):
+            _paste(detail, prediction.shape[2:], restored[detail.index, top : top + height, left : left + width])
         restored = orientations.apply_orientation(restored, orientations.ornt_transform(SLICE_ORDER, order))
         if not self.intensity:  # resampling blurs the edge of a blank margin
             for axis, own in enumerate(data["scan"].in_view()):
                 layers = np.moveaxis(restored, axis, 0)
                 layers[: own.start], layers[own.stop :] = 0, 0
         return data | {"pred": as_tensor(restored, grid)}
+
+
+def _paste(detail: Detail, coarse_size: Sequence[int], plane: np.ndarray) -> None:
+    """Decide anew the pixels of `plane` that lie wholly within the detail."""
+    matrices, box = [], []
+    for side, coarse, native in zip((detail.rows, detail.columns), coarse_size, plane.shape, strict=True):
+        matrix = resizing(detail.fold * coarse, native, "bilinear")[:, side]
+        covered = np.flatnonzero(matrix.sum(1) > 0.999)
+        if not len(covered):
+            return
+        box.append(slice(covered[0], covered[-1] + 1))
+        matrices.append(matrix[box[-1]])
+    plane[*box] = _decided(matrices[0] @ detail.probabilities @ matrices[1].T)
 
 
 def _decided(probabilities: torch.Tensor) -> np.ndarray:

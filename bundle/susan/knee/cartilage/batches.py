@@ -1,14 +1,17 @@
 """The batches that the cartilage network learns from. Batch n depends on the seed and n alone."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 
+from susan.knee.cartilage.scan_patches import ScanRanges, scan_patches
 from susan.knee.cartilage.simulated_patches import Patches, PatchRanges, simulate_patches
 from susan.knee.simulation.draws import Draws
 from susan.knee.simulation.scanner import FineScanner
+from susan.training.slices import Slices
 
 KNEES_A_BLOCK = 4
 REUSE_GAP = 60  # steps between two uses of a patch
@@ -22,6 +25,7 @@ class SimulatedPatches(torch.utils.data.Dataset):
         size: Of a patch, in pixels.
         knee_steps: A new knee replaces the oldest in the pool after so many steps.
         reuse: How many batches each patch appears in. On a CPU, to simulate a patch costs as much as to learn it.
+        like: Scans whose contrast half of the patches take after.
         device: Where the patches are simulated.
     """
 
@@ -33,6 +37,7 @@ class SimulatedPatches(torch.utils.data.Dataset):
         knee_steps: int,
         seed: int,
         reuse: int = 1,
+        like: Slices | None = None,
         scanner: FineScanner | None = None,
         ranges: PatchRanges | None = None,
         device: torch.device | str = "cpu",
@@ -43,6 +48,7 @@ class SimulatedPatches(torch.utils.data.Dataset):
         self.knee_steps = knee_steps
         self.seed = seed
         self.reuse = reuse
+        self.like = [crops.levels for crops in like.crops] if like else []
         self.scanner = scanner or FineScanner()
         self.ranges = ranges or PatchRanges()
         self.device = device
@@ -64,4 +70,36 @@ class SimulatedPatches(torch.utils.data.Dataset):
         numbers = np.sort(np.resize(chosen, self.batch_size)).tolist()
         draws = Draws(int(random.integers(2**31)), self.batch_size, self.device)
         knees = [self.knees[number]["tissue"] for number in numbers]
-        return simulate_patches(knees, self.size, self.scanner, self.ranges, draws)
+        return simulate_patches(knees, self.size, self.scanner, self.ranges, draws, self.like)
+
+
+class CartilageBatches(torch.utils.data.Dataset):
+    """Simulated patches, with `real` patches of the unlabelled and of the labelled scans beside them.
+
+    Keys start with "fine_", so that a batch can go along with one for the first stage.
+    """
+
+    def __init__(
+        self,
+        simulated: SimulatedPatches,
+        scans: Sequence[Slices | None] = (),
+        real: int = 0,
+        ranges: ScanRanges | None = None,
+    ) -> None:
+        self.simulated = simulated
+        self.groups = [own.crops for own in scans if own and own.crops]
+        self.real = real
+        self.ranges = ranges or ScanRanges()
+        self.seed = simulated.seed
+
+    def __len__(self) -> int:
+        return len(self.simulated)
+
+    def __getitem__(self, step: int) -> dict[str, torch.Tensor]:
+        parts = [self.simulated[step]]
+        for number, group in enumerate(self.groups if self.real else ()):
+            seed = int(np.random.default_rng([self.seed, 4, step, number]).integers(2**31))
+            draws = Draws(seed, self.real, self.simulated.device)
+            parts.append(scan_patches(group, self.simulated.size, self.ranges, draws))
+        image, guides, label = map(torch.cat, zip(*parts, strict=True))
+        return {"fine_image": image, "fine_guides": guides, "fine_label": label}

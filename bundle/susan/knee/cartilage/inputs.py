@@ -6,11 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from susan.knee.shape.template import BONES
+
+CARTILAGES = [bone + 1 for bone in BONES]
 PIXEL_MM = 0.3
 FOLD = 2  # the guides have pixels this much larger
 SLICES = 3
 CONTEXT_MM = 3.0  # neighbouring slices are taken about this far apart
-GUIDES = 9
+GUIDES = 11
 DARKEST = 0.2  # of the cartilage's signal: it is added before the logarithm, which would otherwise blow up noise
 BONE_BLUR_MM = 1.2
 BED_BLUR_MM = 2.0
@@ -30,22 +33,24 @@ def scaled(signal: Tensor, levels: Levels) -> Tensor:
     return ((signal.clamp(min=0) / levels.cartilage + DARKEST) / (1 + DARKEST)).log().clamp(max=3)
 
 
-def make_guides(bones: Tensor, cartilage: Tensor, levels: Levels) -> Tensor:
-    """Say roughly where the bones and their cartilage are, and how bright marrow and fluid are.
+def make_guides(rough: Tensor, levels: Levels) -> Tensor:
+    """Say roughly where the bones, cartilage and menisci are, and how bright marrow and fluid are.
 
     Args:
-        bones: The first stage's femur, tibia and patella, as (stack, bone, slice, row, column).
-        cartilage: Its cartilage of any bone, as (stack, slice, row, column).
+        rough: The first stage's femur, tibia, patella, cartilage of any bone, and menisci, as
+            (stack, structure, slice, row, column).
 
     Returns:
         (stack, `GUIDES`, row, column).
     """
-    before, middle, after = bones.unbind(2)
+    before, middle, after = rough[:, :3].unbind(2)
+    cartilage, menisci = rough[:, 3:].unbind(1)
+    menisci = blurred(torch.stack([menisci[:, 1], menisci[:, ::2].mean(1)], 1), BONE_BLUR_MM)
     outlines = blurred(torch.cat([middle, before.sum(1, True), after.sum(1, True)], 1), BONE_BLUR_MM)
     beds = (BED_GAIN * blurred(cartilage, BED_BLUR_MM)).clamp(max=1)
     constants = torch.cat([scaled(levels.marrow, levels), scaled(levels.brightest, levels)], 1)
     around = (beds[:, :1] + beds[:, 2:]) / 2
-    return torch.cat([outlines, beds[:, 1:2], around, constants.expand(-1, -1, *beds.shape[2:])], 1)
+    return torch.cat([outlines, beds[:, 1:2], around, menisci, constants.expand(-1, -1, *beds.shape[2:])], 1)
 
 
 def blurred(maps: Tensor, deviation_mm: float) -> Tensor:

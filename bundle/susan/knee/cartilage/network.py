@@ -12,7 +12,7 @@ from susan.networks.rnet import RNet
 
 
 class CartilageNet(nn.Module):
-    """A small R-Net that draws the three bones and their cartilage in the middle one of three slices.
+    """A small R-Net that draws three bones, their cartilage and the menisci in the middle one of three slices.
 
     Args:
         widths: Channels at the guides' resolution, then after each halving.

@@ -10,17 +10,19 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
-from susan.knee.cartilage.inputs import FOLD, PIXEL_MM, SLICES, Levels, make_guides, scaled
+from susan.knee.cartilage.inputs import CARTILAGES, FOLD, PIXEL_MM, SLICES, Levels, make_guides, scaled
 from susan.knee.simulation.contrasts import FLUID_CONTRAST
 from susan.knee.simulation.draws import Draws, Range
-from susan.knee.simulation.joint_layers import Joint
+from susan.knee.simulation.joint_layers import Joint, is_meniscus
 from susan.knee.simulation.joint_signal import Sequences, draw_sequences
 from susan.knee.simulation.scanner import FineScanner
 from susan.knee.simulation.stacks import LAYERS, Stacks
 from susan.knee.simulation.tissues import SPACING, Field, Tissue, TissueMap
 
 BONE_SHARES = (0.55, 0.37, 0.08)  # of patches, that are centred on femoral, tibial and patellar cartilage
-DEFECT_WEIGHT = 2.5  # painting over a hole that shows costs so many times what other errors do
+CARTILAGE_WEIGHT = 1.25  # where in doubt, the likeliest class is seldom the thin one, so cartilage would shrink
+CANDIDATES = 8  # sequences, of which the one most like a scan is taken
+DEFECT_WEIGHT = 2.2  # painting over a hole that shows costs so many times what other errors do
 UNSEEN_DEFECT_WEIGHT = 0.2  # to insist on holes that do not show would teach the network to leave out cartilage
 
 
@@ -40,6 +42,7 @@ class PatchRanges:
         bone_error_mm: The deviation of the guide's bone surface from the true one.
         swallowed: How often the guide's bone takes in the cartilage, and its cartilage lies beyond.
         rim_error_mm: The deviation of the guide's cartilage along the bone.
+        overgrown: How often it reaches well beyond the true rim.
         level_error: The deviation of the logarithm of each of the `Levels`.
     """
 
@@ -48,26 +51,36 @@ class PatchRanges:
     thin_mm: Range = (0.6, 2.4)
     filling: Range = (0.7, 1.05)
     turn_degrees: float = 12.0
-    bone_error_mm: Range = (0.3, 1.0)
+    bone_error_mm: Range = (0.4, 1.2)
     swallowed: float = 0.2
-    rim_error_mm: Range = (0.5, 2.5)
+    rim_error_mm: Range = (0.4, 2.0)
+    overgrown: float = 0.5
     level_error: float = 0.17
 
 
 def simulate_patches(
-    knees: Sequence[TissueMap], size: int, scanner: FineScanner, ranges: PatchRanges, draws: Draws
+    knees: Sequence[TissueMap],
+    size: int,
+    scanner: FineScanner,
+    ranges: PatchRanges,
+    draws: Draws,
+    like: Sequence[Levels] = (),
 ) -> Patches:
-    """Scan one patch of `size` pixels a side from each of `knees`, each with a sequence of its own."""
+    """Scan one patch of `size` pixels a side from each of `knees`, each with a sequence of its own.
+
+    Every other sequence is chosen to resemble one of the scans whose levels are in `like`.
+    """
     stacks = _place(knees, size, ranges, draws)
-    sequences = draw_sequences(scanner.signal, draws)
+    sequences = _draw_alike(like, scanner, draws) if like else draw_sequences(scanner.signal, draws)
     generator = torch.Generator(draws.device).manual_seed(int(draws.random.integers(2**31)))
     image, joint = scanner(stacks, sequences, draws, generator)
     levels = _levels(sequences, ranges, draws)
     label = joint.labels(stacks, slice(1, 2))[:, :, 0]
+    label[:, CARTILAGES] *= CARTILAGE_WEIGHT
     contrast = (sequences.water(Tissue.FLUID) / sequences.cartilage).log().abs() / np.log(FLUID_CONTRAST)
     weight = (DEFECT_WEIGHT * (contrast - 0.5)).clamp(UNSEEN_DEFECT_WEIGHT, DEFECT_WEIGHT)
-    lost = joint.lost[:, LAYERS : 2 * LAYERS].mean(1, keepdim=True)
-    guides = make_guides(*_rough_mask(stacks, joint, ranges, draws), levels)
+    lost = joint.in_hole[:, LAYERS : 2 * LAYERS].mean(1, keepdim=True)
+    guides = make_guides(_rough_mask(stacks, joint, ranges, draws), levels)
     return Patches(scaled(image, levels), guides, label * (1 + (weight - 1) * lost))
 
 
@@ -97,32 +110,48 @@ def _place(knees: Sequence[TissueMap], size: int, ranges: PatchRanges, draws: Dr
     )
 
 
+def _draw_alike(like: Sequence[Levels], scanner: FineScanner, draws: Draws) -> Sequences:
+    def ratios(levels: Levels) -> Tensor:
+        return torch.cat([scaled(levels.marrow, levels), scaled(levels.brightest, levels)], 1).flatten(1).cpu()
+
+    many = Draws(int(draws.random.integers(2**31)), CANDIDATES * draws.count, draws.device)
+    candidates = draw_sequences(scanner.signal, many)
+    offered = ratios(_levels(candidates, PatchRanges(level_error=0), many)).view(draws.count, CANDIDATES, -1)
+    wanted = torch.stack([ratios(like[index]) for index in draws.random.integers(len(like), size=draws.count)])
+    nearest = (offered - wanted).norm(dim=2).argmin(1)
+    nearest[1::2] = 0
+    return candidates.take((nearest + CANDIDATES * torch.arange(draws.count)).tolist())
+
+
 def _levels(sequences: Sequences, ranges: PatchRanges, draws: Draws) -> Levels:
     """What would be measured in the whole scan. Its brightest hundredth is pure fluid only where there is much."""
     cartilage = sequences.cartilage
-    fluid = (1.5 * cartilage).lerp(sequences.water(Tissue.FLUID), draws.uniform((0.6, 1.1)))
+    fluid = (1.5 * cartilage).lerp(sequences.water(Tissue.FLUID), draws.uniform((0.45, 1.1)))
     brightest = fluid.maximum(1.3 * cartilage).maximum(1.15 * sequences.fat(Tissue.FAT))
     marrow = torch.hypot(sequences.fat(Tissue.MARROW), draws.uniform((0, 0.2)) * cartilage)
     gain = draws.normal(ranges.level_error)
     own_errors = [draws.normal(ranges.level_error * share) for share in (0.6, 1, 0.6)]
-    levels = zip((0.95 * cartilage, marrow, brightest), own_errors, strict=True)
+    levels = zip((cartilage, marrow, brightest), own_errors, strict=True)
     return Levels(*(level * (gain + error).exp() for level, error in levels))
 
 
-def _rough_mask(stacks: Stacks, joint: Joint, ranges: PatchRanges, draws: Draws) -> tuple[Tensor, Tensor]:
+def _rough_mask(stacks: Stacks, joint: Joint, ranges: PatchRanges, draws: Draws) -> Tensor:
     """Bones that are somewhat off, under cartilage whose thickness owes nothing to the patch's own."""
     middles = slice(LAYERS // 2, None, LAYERS)
     points = stacks.points[:, middles]
     *errors, patchy = draws.fields(points, (8, 25), 6)
     moved = points + draws.uniform(ranges.rim_error_mm)[..., None] * torch.stack(errors[:3], -1)
-    usual = stacks.fields(moved)[Field.FEMORAL_THICKNESS_MM : Field.PARTNER_THICKNESS_MM + 1]
-    drawn = joint.fields[Field.FEMORAL_THICKNESS_MM : Field.PARTNER_THICKNESS_MM + 1][:, :, middles]
+    thicknesses = slice(Field.FEMORAL_THICKNESS_MM, Field.PARTNER_THICKNESS_MM + 1)
+    usual = stacks.fields(moved)[thicknesses]
+    overgrown = stacks.fields(points + 2 * (points - moved))[thicknesses]
+    usual = usual.maximum(overgrown - 10 * (1 - draws.chance(ranges.overgrown)))
+    drawn = joint.fields[thicknesses][:, :, middles]
     thickness = usual.maximum(drawn - 1) * draws.uniform((0.6, 1.3))
     thickness = thickness - 4 * draws.chance(0.15) * (3 * (patchy - 0.8)).sigmoid()
 
     true = joint.bones_mm[:, :, middles]
     unchanged = joint.fields[Field.FEMUR_MM : Field.PARTNER_MM + 1][:, :, middles]
-    bones = true.lerp(unchanged, draws.uniform((0, 0.8)))
+    bones = true.lerp(unchanged, draws.uniform((0.2, 1.0)))
     bones = bones + draws.uniform(ranges.bone_error_mm) * torch.stack(errors[3:]) + draws.normal(0.25)
     swallowed = draws.chance(ranges.swallowed) * draws.uniform((0.4, 1.0)) * (2 * patchy + 1).sigmoid()
     bones = bones - swallowed * torch.stack([drawn[0], 0.3 * drawn[1]]).clamp(min=0)
@@ -134,4 +163,6 @@ def _rough_mask(stacks: Stacks, joint: Joint, ranges: PatchRanges, draws: Draws)
     femur, partner = bone = inside(bones)
     is_patella = functional.avg_pool2d(stacks.at_pixels(joint.fields[Field.IS_PATELLA][:, middles]), FOLD)
     cartilage = (inside(bones - thickness).sum(0).clamp(max=1) - bone.sum(0)).clamp(min=0)
-    return torch.stack([femur, partner * (1 - is_patella), partner * is_patella], 1), cartilage
+    codes, _ = stacks.tissues(points.lerp(moved, 0.5))
+    menisci = functional.avg_pool2d(is_meniscus(codes).float(), FOLD) * (1 - cartilage - bone.sum(0)).clamp(min=0)
+    return torch.stack([femur, partner * (1 - is_patella), partner * is_patella, cartilage, menisci], 1)

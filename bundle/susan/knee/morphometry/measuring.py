@@ -18,16 +18,16 @@ from susan.cases.selection import choose_scans, find_cases, label_maps
 from susan.errors import ScanError, UsageError
 from susan.io.atomic import STATE_FOLDER, locked, write_json
 from susan.io.case import Case
-from susan.io.labels import KNEE_NAMES, read_labels
+from susan.io.labels import read_labels
 from susan.io.outcome import Outcome
 from susan.io.read import fingerprint, read_volume
 from susan.io.volume import Volume
+from susan.knee.menisci import knee_names
 from susan.knee.morphometry.measures import ALL, Morphometry
 from susan.knee.morphometry.numbering import renumbering
 from susan.knee.morphometry.report import FILES, Measured, write_measures
 from susan.knee.morphometry.thickness_maps import thickness_maps
 from susan.knee.shape.model import load_shape_model
-from susan.knee.shape.template import TIBIAL_CARTILAGE
 from susan.reports.picture_store import store_picture
 from susan.runtime.installation import shipped
 
@@ -87,7 +87,7 @@ class Measures:
     def _measure(self, mask: Case, values: Case | None, verdict: str) -> Measured:
         labels = read_labels(mask, label_map=self.label_map)
         labels = labels.within(mask.view) if mask.view else labels
-        names = mask.label_names or KNEE_NAMES[: None if labels.array.max() > TIBIAL_CARTILAGE else TIBIAL_CARTILAGE]
+        names = mask.label_names or knee_names(labels.array)
         if not mask.label_names and (changes := renumbering(load_shape_model(shipped("shape.npz")), labels.sliced())):
             pairs = ",".join(f"{stored}:{label}" for stored, label in changes.items())
             after = " after --label_map" if self.label_map else ""

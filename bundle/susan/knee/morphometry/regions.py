@@ -80,13 +80,13 @@ class Regions:
         points = np.stack([self.fit.to_world(bone, nodes - depth * normals) for depth in BENEATH_MM])
         beneath = np.moveaxis(apply_affine(np.linalg.inv(self.grid.affine), points), -1, 0)
         has_bone = ndimage.map_coordinates(self._labels, beneath, order=0, mode="nearest").any(0)
-        return self._node_regions(bone)[core][((voxels < 0) | (voxels >= self.grid.shape)).any(1) | ~has_bone]
+        return node_regions(self.fit.model, bone)[core][((voxels < 0) | (voxels >= self.grid.shape)).any(1) | ~has_bone]
 
     def facing_slices(self, bone: int, region: int, least_cosine: float) -> float:
         """The share of a region's usual bed whose normal has less than that part within the slices."""
         template, on_bed = self.fit.model.bones[bone], _depths(self.fit.model, bone) > 0
         across = self.fit.pose[:3, :3] @ self.grid.directions[:, 0] * self.fit.knee.size
-        normals = template.normal(template.nodes[on_bed & (self._node_regions(bone) == region)])
+        normals = template.normal(template.nodes[on_bed & (node_regions(self.fit.model, bone) == region)])
         return float(np.mean(1 - (normals @ across) ** 2 < least_cosine**2))
 
     def flattened(self, bone: int, points: np.ndarray) -> np.ndarray:
@@ -99,16 +99,18 @@ class Regions:
     def _find_around_bed(self, bone: int) -> tuple[KDTree, np.ndarray]:
         on_bed, nodes = self.fit.model.mean_knee.thickness[bone] > BED_MM, self._nodes[bone]
         _, nearest = KDTree(nodes[on_bed]).query(nodes, distance_upper_bound=ON_BED_MM)
-        return KDTree(nodes), np.append(self._node_regions(bone)[on_bed], -1)[nearest]
+        return KDTree(nodes), np.append(node_regions(self.fit.model, bone)[on_bed], -1)[nearest]
 
     def _core(self, bone: int) -> np.ndarray:
         return _depths(self.fit.model, bone) > CORE_MM
 
-    def _node_regions(self, bone: int) -> np.ndarray:
-        x, y, _ = self.fit.model.bones[bone].nodes.T
-        if not REGIONS[bone]:
-            return np.zeros(len(x), int)
-        return np.where((y > NOTCH_Y) & (bone == 0), 2, x > MIDDLE_X[bone])
+
+def node_regions(model: ShapeModel, bone: int) -> np.ndarray:
+    """Return the index into the bone's `REGIONS` of each of its nodes."""
+    x, y, _ = model.bones[bone].nodes.T
+    if not REGIONS[bone]:
+        return np.zeros(len(x), int)
+    return np.where((y > NOTCH_Y) & (bone == 0), 2, x > MIDDLE_X[bone])
 
 
 @cache

@@ -1,5 +1,6 @@
 """Build a shape model from a folder of label maps, and judge it on people who are held out."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +13,12 @@ from susan.errors import ScanError, UsageError
 from susan.io.case import Case
 from susan.io.labels import read_labels
 from susan.io.volume import Volume
+from susan.knee.menisci import LAST_LESION, with_joined_menisci
 from susan.knee.shape.build import learn_modes, make_template, register
 from susan.knee.shape.model import ShapeModel
 from susan.knee.shape.quality import quality
-from susan.knee.shape.template import BONES, MENISCUS, NAMES
+from susan.knee.shape.template import NAMES
 
-LESIONS = dict(zip((8, 9, 10), BONES, strict=True))  # inside those bones
 HOLD_OUT_EVERY = 10
 LEAST_PEOPLE = 4
 TEMPLATE_KNEES = 12  # with the finest voxels, and as many again from all
@@ -73,7 +74,8 @@ def _person(case: Case) -> str:
 
 
 def read_knee(case: Case) -> Volume:
-    return read_labels(case, MENISCUS, LESIONS)
+    labels = read_labels(case, LAST_LESION)
+    return replace(labels, array=with_joined_menisci(labels.array))
 
 
 def _checked(case: Case) -> Volume:

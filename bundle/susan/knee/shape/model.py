@@ -19,11 +19,15 @@ STEPS_PER_ROOT_MM = 32  # distances are stored as whole steps of their square ro
 
 @dataclass(eq=False)
 class Knee:
-    """One knee, by bone. Thickness is that of the cartilage at the bone's nodes; `size` is 1 for the mean knee."""
+    """One knee, by bone. Thickness is that of the cartilage at the bone's nodes; `size` is 1 for the mean knee.
+
+    `menisci` are a person's own, as a signed distance in the template. By default a knee has the model's.
+    """
 
     warps: list[np.ndarray]
     thickness: list[np.ndarray]
     size: float = 1.0
+    menisci: np.ndarray | None = None
 
     def vector(self) -> np.ndarray:
         return np.concatenate([part.ravel() for part in (*self.warps, *self.thickness)])

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from susan.knee.shape.template import MENISCUS
 from susan.knee.simulation.draws import Draws, Range
-from susan.knee.simulation.stacks import LAYERS, Stacks
-from susan.knee.simulation.tissues import Field
+from susan.knee.simulation.stacks import LATTICE_MM, LAYERS, Stacks
+from susan.knee.simulation.tissues import PER_LABEL, Field
 
-CLASSES = 7  # the background, and three bones with their cartilage
+CLASSES = 8  # the background, three bones with their cartilage, and the menisci
+RAGGED_MM = 0.25  # hides the voxels of the knee's map
 LABEL_PROFILE = (0.2, 0.6, 0.2)  # a label is mostly that of the slice's middle
 
 
@@ -26,17 +28,21 @@ class JointRanges:
         plate_mm: The subchondral plate of a surface that bears no weight.
         loaded_plate_mm: What a surface that bears weight has more, on the femur and on its partners.
         film_mm: The film of fluid on the cartilage, where there is one.
+        closing_mm: How far the surrounding tissue closes in on the cartilage, squeezing out the fluid between them.
+        sliding_mm: The deviation with which it slides along the cartilage, which gives the menisci other shapes.
     """
 
-    thickness: Range = (0.45, 1.35)
+    thickness: Range = (0.38, 1.35)
     unevenness: Range = (0.03, 0.2)
-    wear: float = 0.12
-    defects: float = 0.25
+    wear: float = 0.08
+    defects: float = 0.45
     defect_width_mm: Range = (5.0, 16.0)
-    full_thickness: float = 0.75
-    plate_mm: Range = (0.1, 0.65)
-    loaded_plate_mm: tuple[Range, Range] = ((0.0, 0.4), (0.0, 1.1))
+    full_thickness: float = 0.8
+    plate_mm: Range = (0.1, 0.6)
+    loaded_plate_mm: tuple[Range, Range] = ((0.0, 0.3), (0.0, 0.7))
     film_mm: Range = (0.1, 0.9)
+    closing_mm: Range = (0.3, 1.5)
+    sliding_mm: Range = (0.3, 2.0)
 
 
 @dataclass(eq=False)
@@ -47,7 +53,11 @@ class Joint:
     bone: Tensor  # with its marrow
     cartilage: Tensor
     lost: Tensor  # where wear or a defect took the cartilage
+    in_hole: Tensor  # the part of that which a defect took
     film: Tensor
+    outside: Tensor  # all the rest
+    around: Tensor  # the codes of the tissues there
+    within: Tensor  # the tissues in the bones
     height: Tensor  # in the cartilage: 0 at the bone, 1 at the free surface
     below_surface_mm: Tensor
     is_femoral: Tensor
@@ -60,9 +70,14 @@ class Joint:
         femoral = self.is_femoral[:, layers]
         patellar = (1 - femoral) * (stacks.at_pixels(self.fields[Field.IS_PATELLA][:, layers]) > 0.5)
         owners = (femoral, 1 - femoral - patellar, patellar)
-        shares = torch.stack([owner * part[:, layers] for owner in owners for part in (self.bone, self.cartilage)], 1)
+        parts = [owner * part[:, layers] for owner in owners for part in (self.bone, self.cartilage)]
+        shares = torch.stack([*parts, self.outside[:, layers] * is_meniscus(self.around[:, layers])], 1)
         shares = torch.einsum("bcslyx,l->bcsyx", shares.unflatten(2, (-1, LAYERS)), shares.new_tensor(LABEL_PROFILE))
         return torch.cat([(1 - shares.sum(1, keepdim=True)).clamp(min=0), shares], 1)
+
+
+def is_meniscus(codes: Tensor) -> Tensor:
+    return codes >= MENISCUS * PER_LABEL
 
 
 def draw_joint(stacks: Stacks, ranges: JointRanges, draws: Draws, holes_mm: Tensor | None = None) -> Joint:
@@ -90,7 +105,7 @@ def draw_joint(stacks: Stacks, ranges: JointRanges, draws: Draws, holes_mm: Tens
     plate = (draws.uniform(ranges.plate_mm) + loaded * fields[Field.DIPOLAR]) * (0.25 * dense).exp()
     covered = drawn[1].lerp(drawn[0], is_nearer).clamp(0, 1)
     cortex = fields[Field.CORTEX_MM].lerp(plate, covered)
-    film = (draws.uniform(ranges.film_mm) * (wet + draws.uniform((-2.0, 0.8)))).clamp(0, 1.2) * covered
+    film = (draws.uniform(ranges.film_mm) * (wet + draws.uniform((-3.0, 0.4)))).clamp(0, 1.2) * covered
 
     depth = draws.uniform((0.3, 0.8)).maximum(draws.chance(ranges.full_thickness) * 1.3)
     if holes_mm is None:
@@ -98,6 +113,8 @@ def draw_joint(stacks: Stacks, ranges: JointRanges, draws: Draws, holes_mm: Tens
     else:
         depth = torch.full_like(depth, 1.3)
     sharpness = 1 / _blur_mm(stacks, bones[1].lerp(bones[0], is_nearer))
+
+    around, within = stacks.tissues(_surroundings_places(stacks, ranges, draws, surface.amin(0)))
 
     bones, surface, receded, holes_mm = map(stacks.at_pixels, (bones, surface, receded, holes_mm))
     cortex, film, sharpness = map(stacks.at_pixels, (cortex, film, sharpness))
@@ -116,18 +133,35 @@ def draw_joint(stacks: Stacks, ranges: JointRanges, draws: Draws, holes_mm: Tens
     lowered = surface + receded.maximum(in_hole * depth * (bones - surface).clamp_(min=0))
     kept = inside(lowered) * torch.stack([is_femoral, 1 - is_femoral]).mul_(2).clamp_(max=1)
     body = kept.sum(0).minimum(whole).maximum(bone)
+    film = (inside(surface.amin(0) - film) - whole).clamp_(min=0)
     return Joint(
         marrow=inside(bones.amin(0) + cortex).minimum(bone),
         bone=bone,
         cartilage=body - bone,
         lost=whole - body,
-        film=(inside(surface.amin(0) - film) - whole).clamp_(min=0),
+        in_hole=(whole - body) * in_hole.amax(0),
+        film=film,
+        outside=(1 - whole - film).clamp_(min=0),
+        around=around,
+        within=within,
         height=(bone_mm / (bone_mm + below_surface).clamp_(min=0.2)).clamp_(0, 1),
         below_surface_mm=below_surface,
         is_femoral=is_femoral,
         fields=fields,
         bones_mm=distance + thickness - drawn,
     )
+
+
+def _surroundings_places(stacks: Stacks, ranges: JointRanges, draws: Draws, surface: Tensor) -> Tensor:
+    """Return where in the knee's map each point of the lattice takes its soft tissue from."""
+    down, across = (slope / LATTICE_MM for slope in torch.gradient(surface, dim=(-2, -1)))
+    along, through, tight = draws.fields(stacks.points, (9, 20), 3)
+    nearness = (-surface.abs() / 6).exp()
+    closing = draws.uniform(ranges.closing_mm) * (1 + 0.3 * tight) * nearness
+    sliding = draws.uniform(ranges.sliding_mm) * nearness
+    local = [sliding * through, closing * down + sliding * along * across, closing * across - sliding * along * down]
+    ragged = torch.stack(draws.fields(stacks.points, (2.2, 5), 3), -1)
+    return stacks.points + torch.einsum("slrci,sij->slrcj", torch.stack(local, -1), stacks.axes) + RAGGED_MM * ragged
 
 
 def _draw_holes(stacks: Stacks, ranges: JointRanges, draws: Draws, surface: Tensor) -> Tensor:

@@ -15,8 +15,10 @@ from susan.knee.simulation.stacks import LAYERS, Stacks
 from susan.knee.simulation.tissues import PER_LABEL, Field, Tissue
 
 IN_BONE = (Tissue.RED_MARROW, Tissue.SCLEROSIS, Tissue.GROWTH_PLATE, Tissue.GRAFT)  # all else there is marrow
-USUAL_DIPOLAR = 0.45  # cartilage has its sequence's signal at this orientation, half way up
+USUAL_DIPOLAR = 0.45  # cartilage has its sequence's signal at this orientation, a little over half way up
+LEAST_ORDER = 0.25  # of the darkening remains at the magic angle
 SPIN_ECHOES_WITH_FAT = ("t1", "pd", "t2")
+SPIN_ECHOES_WITHOUT_FAT = ("pd-fs", "t2-fs")
 
 
 class Weighting(NamedTuple):
@@ -27,13 +29,13 @@ class Weighting(NamedTuple):
 
 
 WEIGHTINGS = {
-    "t1": Weighting(0.10, (0.0, 0.5)),
-    "pd": Weighting(0.15, (0.1, 1.1)),
-    "t2": Weighting(0.13, (0.4, 1.6)),
-    "pd-fs": Weighting(0.30, (0.3, 1.6)),
-    "t2-fs": Weighting(0.11, (0.6, 1.9)),
+    "t1": Weighting(0.10, (0.0, 0.7)),
+    "pd": Weighting(0.15, (0.1, 1.3)),
+    "t2": Weighting(0.13, (0.7, 2.0)),
+    "pd-fs": Weighting(0.30, (0.6, 2.1)),
+    "t2-fs": Weighting(0.11, (0.9, 2.4)),
     "spgr-fs": Weighting(0.04, (0.0, 0.4)),
-    "dess": Weighting(0.09, (0.1, 0.9)),
+    "dess": Weighting(0.09, (0.1, 1.0)),
     "gradient-echo": Weighting(0.06, (0.0, 0.8)),
     "free": Weighting(0.02, (0.0, 1.2)),
 }
@@ -45,10 +47,13 @@ class SignalRanges:
 
     Args:
         cartilage_with_fat: The factor on cartilage in spin echoes without fat suppression.
-        most_of_fat: There, no cartilage is brighter than this share of fat, even at the magic angle.
+        suppressed_fat: The factor on fat where it is suppressed.
+        fluid_with_suppression: The factor on fluid in spin echoes with suppressed fat.
+        most_of_fat: Without suppression, no cartilage is brighter than this share of fat, even at the magic angle.
         most_of_fluid: Where fluid is the brighter, no cartilage exceeds this share of it.
         magic_angle: The logarithm of what the magic angle adds to all layers, for a darkening of 1.
         layering: The power with which darkening grows from the surface to the bone.
+        silent_share: Of the thickness, next to the bone, that has almost no signal where darkening is strong.
         regional: The deviation of cartilage's logarithm from region to region.
         surface_line: How much of its signal the outermost layer loses, where there is such a line.
         sclerosis: How much of its signal the marrow just under cartilage loses.
@@ -58,14 +63,17 @@ class SignalRanges:
 
     weightings: Mapping[str, Weighting] = field(default_factory=WEIGHTINGS.copy)
     cartilage_with_fat: Range = (0.6, 0.95)
+    suppressed_fat: Range = (0.9, 1.45)
+    fluid_with_suppression: Range = (1.0, 1.7)
     most_of_fat: float = 0.72
-    most_of_fluid: Range = (0.7, 1.0)
-    magic_angle: Range = (0.0, 0.6)
-    layering: Range = (0.8, 2.2)
+    most_of_fluid: Range = (0.55, 0.9)
+    magic_angle: Range = (0.0, 0.45)
+    layering: Range = (0.7, 1.9)
+    silent_share: Range = (0.0, 0.36)
     regional: Range = (0.04, 0.22)
     surface_line: Range = (-0.5, 0.7)
-    sclerosis: Range = (-0.3, 0.55)
-    oedema: float = 0.2
+    sclerosis: Range = (-0.3, 0.8)
+    oedema: float = 0.25
     chemical_shift_mm: float = 0.5
 
 
@@ -84,6 +92,11 @@ class Sequences:
     def fat(self, tissue: Tissue) -> Tensor:
         return self.table[:, tissue, 1].view(-1, 1, 1, 1)
 
+    def take(self, indices: list[int]) -> "Sequences":
+        families = [self.families[index] for index in indices]
+        contrasts = [self.contrasts[index] for index in indices]
+        return Sequences(families, contrasts, self.table[indices], self.cartilage[indices])
+
 
 def draw_sequences(ranges: SignalRanges, draws: Draws, family: str | None = None) -> Sequences:
     """Draw the tissue signals of each stack, from one `family` or from any."""
@@ -94,31 +107,32 @@ def draw_sequences(ranges: SignalRanges, draws: Draws, family: str | None = None
     contrasts = [draw_contrast(random, name) for name in families]
     table = torch.from_numpy(np.stack([contrast.table for contrast in contrasts])).to(draws.device)
     has_fat = draws.each([name in SPIN_ECHOES_WITH_FAT for name in families])
+    is_suppressed = draws.each([name.endswith("-fs") for name in families])
+    table[..., 1] *= (1 + is_suppressed * (draws.uniform(ranges.suppressed_fat) - 1)).view(-1, 1)
+    shows_fluid = draws.each([name in SPIN_ECHOES_WITHOUT_FAT for name in families])
+    table[:, Tissue.FLUID, 0] *= (1 + shows_fluid * (draws.uniform(ranges.fluid_with_suppression) - 1)).flatten()
     factor = 1 + has_fat * (draws.uniform(ranges.cartilage_with_fat) - 1)
     return Sequences(families, contrasts, table, table[:, Tissue.CARTILAGE, 0].view(-1, 1, 1, 1) * factor)
 
 
 def excite(stacks: Stacks, joint: Joint, sequences: Sequences, ranges: SignalRanges, draws: Draws) -> Tensor:
     """Return the noiseless image as (stack, slice, row, column). Opposed phases can make it negative."""
-    *ragged, mottle, streaks = draws.fields(stacks.points, (2.2, 5), 4)
+    mottle, streaks = draws.fields(stacks.points, (2.2, 5), 2)
     regional, line, blot, shading, suppression = draws.fields(stacks.points, (10, 30), 5)
-    displaced = stacks.points + 0.3 * torch.stack([streaks, *ragged], -1)
-    around, within = stacks.tissues(displaced)
     in_bone = [tissue if tissue in IN_BONE else Tissue.MARROW for tissue in range(PER_LABEL)]
-    outer_water, outer_fat, outer_depth = _looked_up(sequences.table[..., :3], around)
-    inner_water, inner_fat = _looked_up(sequences.table[:, in_bone, :2], within)
+    outer_water, outer_fat, outer_depth = _looked_up(sequences.table[..., :3], joint.around)
+    inner_water, inner_fat = _looked_up(sequences.table[:, in_bone, :2], joint.within)
 
     fluid = sequences.water(Tissue.FLUID)
     depth_mm = -joint.bones_mm.amin(0).clamp(max=0)
-    sclerosis = draws.uniform(ranges.sclerosis).clamp(min=0) * (-depth_mm / draws.uniform((1, 4))).exp()
-    sclerosis = sclerosis * (joint.fields[Field.DIPOLAR] + 0.3 * blot).clamp(0, 1.3)
-    oedema = draws.chance(ranges.oedema) * draws.uniform((0.2, 0.9)) * (2.5 * (blot + 0.3 * mottle - 0.5)).sigmoid()
+    sclerosis = draws.uniform(ranges.sclerosis).clamp(min=0) * (-depth_mm / draws.uniform((1, 5))).exp()
+    sclerosis = sclerosis * (joint.fields[Field.DIPOLAR] + 0.3 * blot + 0.1 * mottle).clamp(0, 1.15)
+    oedema = draws.chance(ranges.oedema) * draws.uniform((0.2, 1.1)) * (2.5 * (blot + 0.3 * mottle - 0.5)).sigmoid()
     inner_water += stacks.at_pixels(oedema * fluid)
     inner_fat *= stacks.at_pixels((1 - oedema) * (1 - sclerosis))
 
     cartilage = _cartilage_signal(stacks, joint, sequences, ranges, draws, regional, mottle, line)
-    outside = (1 - joint.bone - joint.cartilage - joint.lost - joint.film).clamp_(min=0)
-    outside *= (outer_depth * stacks.at_pixels(streaks)).add_(1).clamp_(min=0)
+    outside = joint.outside * (outer_depth * stacks.at_pixels(streaks)).add_(1).clamp_(min=0)
     water = (outside * outer_water).addcmul_(joint.cartilage, cartilage).addcmul_(joint.lost + joint.film, fluid)
     water.addcmul_(joint.bone - joint.marrow, sequences.water(Tissue.CORTEX)).addcmul_(joint.marrow, inner_water)
     fat = (outside * outer_fat).addcmul_(joint.marrow, inner_fat)
@@ -146,10 +160,10 @@ def _cartilage_signal(
     layering = draws.uniform(ranges.layering)
     dipolar = joint.fields[Field.DIPOLAR]
     magic = draws.uniform(ranges.magic_angle) * ((1 - dipolar).square() - (1 - USUAL_DIPOLAR) ** 2)
-    at_surface = darkening * (magic + (0.3 + USUAL_DIPOLAR) * 0.5**layering)
+    at_surface = darkening * (magic + (LEAST_ORDER + USUAL_DIPOLAR) * 0.4**layering)
     at_surface = at_surface + draws.uniform(ranges.regional) * regional + draws.uniform((0.02, 0.1)) * mottle
     at_surface = at_surface + draws.normal(0.12) * (joint.bones_mm[0] > joint.bones_mm[1])
-    deep = darkening * (0.3 + dipolar) * (0.2 * line).exp()
+    deep = darkening * (LEAST_ORDER + dipolar) * (0.2 * line).exp()
 
     logarithm = (1.001 - joint.height).log_().mul_(layering).exp_().mul_(stacks.at_pixels(-deep))
     signal = logarithm.add_(stacks.at_pixels(at_surface)).exp_().mul_(sequences.cartilage)
@@ -158,6 +172,9 @@ def _cartilage_signal(
     has_fat = draws.each([name in SPIN_ECHOES_WITH_FAT for name in sequences.families]) > 0
     limit = limit.minimum(torch.where(has_fat, ranges.most_of_fat * sequences.fat(Tissue.FAT), torch.inf))
     signal = signal.minimum(limit.maximum(1.1 * sequences.cartilage))
+
+    silent = draws.uniform(ranges.silent_share) * (darkening / 1.2).clamp(max=1) * dipolar * (1 + 0.2 * regional)
+    signal = signal * (joint.height - stacks.at_pixels(silent - 0.2)).mul_(4).clamp_(0.25, 1)
 
     strength = (draws.uniform(ranges.surface_line) + 0.2 * line).clamp(0, 0.8)
     in_line = (joint.below_surface_mm / -draws.uniform((0.25, 0.6))).add_(1).clamp_(0, 1)

@@ -33,9 +33,14 @@ class Protocol:
 
 
 def draw_knee(
-    shape_model: Path, seed: int, plane: str, defects_mm: list[float] | None = None, knee: Knee | None = None
+    shape_model: Path,
+    seed: int,
+    plane: str,
+    defects_mm: list[float] | None = None,
+    knee: Knee | None = None,
+    layers: bool = False,
 ) -> TissueMap:
-    drawer = RandKneed(shape_model, defects_mm)
+    drawer = RandKneed(shape_model, defects_mm, layers)
     drawer.set_random_state(seed)
     return drawer({"plane": plane, "knee": knee})["tissue"]
 

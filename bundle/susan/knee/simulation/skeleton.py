@@ -42,9 +42,10 @@ class Skeleton:
             return torch.from_numpy(points.T.reshape(3, *lattice)).float()
 
         self.bones = []
+        own_menisci = _menisci(model) if knee.menisci is None else knee.menisci
         for index, bone in enumerate(model.bones):
             points = on_lattice(bone.warped(apply_affine(self._straighten[index], frame), knee.warps[index]))
-            layers = [bone.field, bone.spread(knee.thickness[index]), *([_menisci(model)] if index == 1 else [])]
+            layers = [bone.field, bone.spread(knee.thickness[index]), *([own_menisci] if index == 1 else [])]
             distance, thickness, *menisci = _sampled(np.stack(layers), canvas.fine(points))
             # Beside the template's grid, its distances stop growing.
             beside = sum(

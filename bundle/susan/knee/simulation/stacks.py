@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from susan.knee.simulation.tissues import PER_LABEL, SPACING, Layers, TissueMap
+from susan.knee.simulation.tissues import PER_LABEL, SPACING, TissueMap
 
 LAYERS = 3  # in each slice; each is drawn with its own partial volume
 LATTICE_MM = 1.2  # smooth fields are worked out this far apart in a slice, and interpolated
@@ -84,12 +84,10 @@ class Stacks:
 
 def _on_device(knee: TissueMap, device: torch.device) -> tuple[Tensor, ...]:
     """The fields, surroundings and codes, which go to a device once and stay as long as the knee does."""
-    if not isinstance(knee.layers, Layers):
-        raise ValueError("the knee was drawn without its layers")
-    if device not in knee.layers.copies:
-        arrays = (knee.layers.fields, knee.layers.surroundings, knee.codes)
-        knee.layers.copies[device] = tuple(torch.from_numpy(array).to(device) for array in arrays)
-    return knee.layers.copies[device]
+    if device not in knee.own_layers.copies:
+        arrays = (knee.own_layers.fields, knee.own_layers.surroundings, knee.codes)
+        knee.own_layers.copies[device] = tuple(torch.from_numpy(array).to(device) for array in arrays)
+    return knee.own_layers.copies[device]
 
 
 @cache

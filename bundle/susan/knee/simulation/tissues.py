@@ -84,6 +84,12 @@ class TissueMap:
     magic: np.ndarray
     layers: Layers | None = None
 
+    @property
+    def own_layers(self) -> Layers:
+        if self.layers is None:
+            raise ValueError("the knee was drawn without its layers")
+        return self.layers
+
     @cached_property
     def shares(self) -> np.ndarray:
         """Of each code in the volume."""

@@ -1,8 +1,14 @@
 """The cohort that the configs name."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
+from susan.io.case import Case
+from susan.io.labels import read_labels
+from susan.io.volume import Volume
+from susan.knee.menisci import LAST_LESION, with_joined_menisci
+from susan.knee.shape.template import NAMES
 from susan.knee.simulation.scans import Protocol, write_cohort
 from susan.runtime.installation import shipped
 from susan.training import cohort
@@ -12,6 +18,13 @@ SIMULATED_KNEES = 3  # of each contrast
 
 class Cohort(cohort.Cohort):
     """The scans of a training run. With no folder at all, they are simulated knees."""
+
+    def read_stored_labels(self, label: Case) -> Volume:
+        """For the knee model, whose one class of meniscus stands for both."""
+        if not self.drawn_source:
+            return super().read_stored_labels(label)
+        labels = read_labels(replace(label, label_names=NAMES), LAST_LESION, self.label_map)
+        return replace(labels, array=with_joined_menisci(labels.array))
 
     def simulate_folders(self) -> tuple[Path, Path]:
         self._folder = tempfile.TemporaryDirectory()
