@@ -13,7 +13,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "$(TORCH)" $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
-	$(BIN)/python -m pip install --quiet --editable ".[dev,dicom-seg]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,dicom-seg,registration]"
 	touch $@
 
 # MONAI Label needs an older pydicom than DICOM SEG does, and a torchvision that fits its torch.

@@ -1,6 +1,6 @@
 """Compare the signal across cartilage in real scans with that in simulated patches, for docs/knee-model.md.
 
-SUSAN_DATA names a folder with knee-scans. The layers of a real scan are those of the model's own mask; no label is read.
+SUSAN_DATA names a folder with knee-scans. A real scan's layers are those of the model's own mask; no label is read.
 """
 
 import os

@@ -44,6 +44,15 @@ def gather_scans(scans: Path, folder: Path) -> Path:
     return folder
 
 
+def label_late_echo(scans: Path, work: Path) -> Path:
+    """Give the late echo the mask of the first, in which deep cartilage still has signal. Both lie on one grid."""
+    label = work / "labelled/late-echo.nii.gz"
+    if not label.exists():
+        (row,) = susan.segment(scans / "first-echo.nii.gz", work / "first-echo").rows
+        write_bytes(label, (work / "first-echo" / row.mask).read_bytes())
+    return label.parent
+
+
 def build_shapes(data: Path, work: Path) -> None:
     if not (work / "shape.npz").exists():
         print(susan.shape_build(gather_people(data / "knee-labels", work / "people"), work / "shape.npz"))
@@ -82,7 +91,8 @@ def main() -> None:
             train("knee,adapt,cartilage", work / stage, "cartilage.pt", cartilage_start="@cartilage_def", **limits)
         else:
             scans = gather_scans(data / "knee-scans", work / "scans")
-            train("knee,adapt,cartilage", work / stage, "cartilage.pt", target_dir=scans, seed=1, **limits)
+            folders = {"target_dir": scans, "labelled_dir": label_late_echo(scans, work)}
+            train("knee,adapt,cartilage", work / stage, "cartilage.pt", seed=1, **folders, **limits)
         (work / f"{stage}.done").touch()
 
 

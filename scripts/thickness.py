@@ -86,9 +86,7 @@ def print_false_denuded(output: Path, model: Path | None) -> None:
             row for _, row in found if row["case"] in sound and (row["label"], row["region"]) == (str(label), "all")
         ]
         shares = [float(row["denuded_mm2"]) / float(row["total_mm2"]) for row in rows if row["total_mm2"]]
-        print(
-            f"{NAMES[label]}: {np.mean(shares):.2%} falsely denuded, at most {max(shares):.2%}, in {len(shares)} sound knees"
-        )
+        print(f"{NAMES[label]}: {np.mean(shares):.2%} denuded, at most {max(shares):.2%}, in {len(shares)} sound knees")
 
 
 def compare(scans: Path, references: Path, output: Path, model: Path | None) -> None:

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 COMMANDS = (
     *("segment", "inspect", "measure", "review", "label", "adapt", "train", "evaluate", "compare", "export", "demo"),

@@ -65,10 +65,11 @@ def test_a_mixed_folder_gets_a_row_a_case_and_bad_scans_stop_nothing(run, scan, 
     save(folder / "echoes.nii", noise((8, 8, 8, 2)))
     save(folder / "both.nii", np.concatenate([scan.array, scan.array[::-1]]), scan.grid.affine)
     dicom_series(folder / "scout", ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    (alone,) = susan.segment(good, tmp_path / "alone", model=run).rows
     for _ in range(2):  # the second call must not take the first one's masks for scans
         assert susan.segment(folder, folder / "out", model=run).exit_code == 1
         found = statuses(folder / "out")
-        assert found.pop("good") in ("ok", "check")
+        assert found.pop("good") == alone.status
         assert found == {"both": "check", "cut": "failed", "echoes": "failed", "noise": "check", "scout": "skipped"}
     both = voxels(folder / "out/both_seg.nii.gz")
     assert (both[:12] == 1).sum() == pytest.approx((both[12:] == 1).sum(), rel=0.1) and (both == 1).any()

@@ -1,6 +1,7 @@
 """What earlier releases stored still opens. Each folder holds what inference reads of a tiny run."""
 
 from pathlib import Path
+from pydoc import locate
 
 import numpy as np
 
@@ -54,3 +55,8 @@ def test_batch_records_from_before_they_described_their_scans_still_serve(knees,
     )
     assert {row["case"] for row in table(out / "measures.csv")} == {"knee000", "knee001"}
     assert susan.review(out, tmp_path / "studies", scans=scans).exit_code == 0
+
+
+def test_every_name_that_a_released_config_can_hold_still_resolves():
+    names = (Path(__file__).parent / "names-0.5.0.txt").read_text().split()
+    assert len(names) > 80 and [name for name in names if not callable(locate(name))] == []

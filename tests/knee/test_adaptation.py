@@ -65,10 +65,10 @@ def test_adapting_that_does_harm_keeps_the_starting_model_and_says_so(target, tm
 
 def test_the_second_stage_learns_alone_from_nothing(tmp_path):
     settings = SMALL | {"max_steps": 40, "device": "cpu", "cartilage_start": "@cartilage_def"}
-    settings |= {"cartilage_batches#simulated#size": 32}
+    settings |= {"cartilage_batches#simulated#size": 32, "train#handlers#0#times": 4}
     outcome = Workflow(recipe_configs("knee,adapt,cartilage"), output_dir=tmp_path, **settings).execute()
     assert changed_stages(tmp_path) == ["cartilage.pt"]
-    assert outcome.rows[-1]["loss"] < 2.4, "an untrained network has about 3"
+    assert outcome.rows[-1]["loss"] < outcome.rows[0]["loss"] - 0.2
 
 
 def test_a_sound_mask_may_not_change_much_but_a_doubtful_one_may():

@@ -118,6 +118,8 @@ def test_the_how_to_from_oblique_dicom_to_a_fine_tuned_knee_model(tissues, tmp_p
         assert train(client, max_epochs=3) == "DONE"
         assert not np.array_equal(after := infer(client, keys["a"], expected.grid)[0], mask)
     assert file_digest(weights.parents[1] / "fine_tuning/001/previous.pt") == before == file_digest(shipped("model.pt"))
+    second, previous = weights.with_name("cartilage.pt"), weights.parents[1] / "fine_tuning/001/previous_cartilage.pt"
+    assert file_digest(previous) == file_digest(shipped("cartilage.pt")) != file_digest(second)
     follow(measure)
     rows = {row["case"]: row for row in table(tmp_path / "measures/measures.csv") if row["label"] == "1"}
     assert [row["verdict"] for row in rows.values()] == ["corrected", "corrected", "check"]
@@ -153,13 +155,13 @@ def test_slicers_default_training_request_changes_an_older_run_each_time(run, kn
         susan.label(studies, model=BUNDLE_ROOT)
 
 
-def test_a_batch_with_the_patella_is_served_with_it(tissues, tmp_path):
+def test_a_batch_with_the_menisci_is_served_with_them(tissues, tmp_path):
     image, _ = scan_knee(tissues["sagittal"], Protocol("pd", spacing_mm=4.8, field_mm=120), 5)
-    susan.segment(save(tmp_path / "a.nii", image.array, image.grid.affine), "masks", patella=True)
+    susan.segment(save(tmp_path / "a.nii", image.array, image.grid.affine), "masks", menisci=True)
     susan.review("masks", "studies")
     with serving("label", "studies") as client:
         mask, params = infer(client, "ok-00001-a", image.grid)
-    assert mask.max() == len(params["label_names"]) == 6
+    assert mask.max() == len(params["label_names"]) == 8
 
 
 def test_a_run_folder_works_as_it_is_in_the_stock_app(run, knees, tmp_path):
@@ -173,9 +175,10 @@ def test_a_run_folder_works_as_it_is_in_the_stock_app(run, knees, tmp_path):
         affine((1, 1, 1), (0.3, 0.2, 0.1)) @ scan.grid.affine,
         AXIS_ORDERS[21],
     )
-    expected = np.asarray(susan.segment(nib.load(path), model=run).mask.dataobj)
+    outcome = susan.segment(nib.load(path), model=run)
+    expected = np.asarray(outcome.mask.dataobj)
     options = "--app apps/monaibundle --studies studies --host 127.0.0.1"
     options += " --conf models susan --conf zoo_source local --conf sam2 false"
     with serving("start_server", *options.split(), module="monailabel.main") as client:
         mask, params = infer(client, "a", read(path).grid)
-    assert expected.any() and np.array_equal(mask, expected) and params["status"] in ("ok", "check")
+    assert expected.any() and np.array_equal(mask, expected) and params["status"] == outcome.rows[0].status

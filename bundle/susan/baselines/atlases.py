@@ -12,6 +12,7 @@ from susan.baselines.store import Atlas, Registrations
 from susan.cases.inputs import labelled_pairs
 from susan.errors import ScanError
 from susan.io.atomic import STATE_FOLDER
+from susan.io.extras import require_extra
 from susan.io.labels import are_knee, label_names, read_labels, usual_names
 from susan.io.read import read_scan
 from susan.training.cohort import Cohort
@@ -34,6 +35,7 @@ class Atlases(Cohort):
         label_map: dict[int, int],
         jobs: int | None,
     ) -> None:
+        require_extra("registration", "registering atlases")
         names = label_names(labels) if labels else usual_names(stored_labels(Path(source_dir), label_map))
         super().__init__(source_dir, None, names, needs_target=False, label_map=label_map)
         members = sorted(self.source, key=lambda member: member.digest)

@@ -13,6 +13,7 @@ from susan.cases.copies import MASK_SUFFIX, SLICER_SUFFIX, update_copies
 from susan.errors import ScanError, UsageError
 from susan.io.atomic import stop_if_disk_is_full
 from susan.io.case import Case
+from susan.io.extras import require_extra
 from susan.io.labels import read_labels
 from susan.io.read import chosen_volume
 from susan.io.segments import Segment
@@ -34,8 +35,7 @@ class Formats:
         if "dicom-seg" in self.formats:
             if others := [case.name for case in cases if not (case.frames or case.skipped or case.fault)]:
                 raise UsageError(f"--formats dicom-seg is for DICOM series, which it refers to; {others[0]} is not one")
-            if not find_spec("highdicom"):
-                raise UsageError("--formats dicom-seg needs highdicom: install susan-mri with its extra [dicom-seg]")
+            require_extra("dicom-seg", "--formats dicom-seg")
 
     def write(self, folder: Path, case: Case, row: Row) -> Row:
         """Returns the case's row, with what went wrong."""

@@ -64,7 +64,8 @@ def cartilage_signs(scan: Volume, mask: Volume, fit: Fit) -> list[RegionSigns]:
         if min(np.count_nonzero(cartilage), len(marrow)) < LEAST_PIXELS:
             continue
         level = max(float(np.median(signal[cartilage])), 1e-6)
-        fat, fluid = np.percentile(marrow, 75), np.percentile(signal[near], 99)
+        fat = float(np.percentile(marrow, 75))
+        fluid = float(np.percentile(signal[near], 99))
         has_fat = fat > max(BRIGHT_FAT * level, FAT_OF_BRIGHTEST * fluid)
         in_fat = has_fat & (signal > FAT_OVER_MARROW * fat)
         in_fluid = (not has_fat and fluid > BRIGHT_FLUID * level) & (signal > FLUID_OVER_BRIGHTEST * fluid)

@@ -20,6 +20,7 @@ from susan.baselines.store import Registrations
 from susan.cases.inputs import labelled_scans
 from susan.errors import SusanError, UsageError
 from susan.io.atomic import locked, read_json, write_json
+from susan.io.extras import require_extra
 from susan.io.labels import label_names, parse_label_map, usual_names
 from susan.io.outcome import Outcome
 from susan.io.read import read_scan
@@ -77,6 +78,7 @@ class Study:
         self.labels: list[str] = []
 
     def run(self, source: Path, target: Path) -> Outcome:
+        require_extra("registration", "the study")
         settings, label_map = self.settings, parse_label_map(self.settings.label_map)
         self.labels = label_names(settings.labels or usual_names(stored_labels(source, label_map)))
         cohorts = [self._checked(name, folder, label_map) for name, folder in (("SOURCE", source), ("TARGET", target))]

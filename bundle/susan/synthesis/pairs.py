@@ -18,6 +18,7 @@ from susan.cases.pairing import pair
 from susan.errors import ScanError, UsageError
 from susan.io.atomic import read_json, write_array, write_json
 from susan.io.case import Case
+from susan.io.extras import require_extra
 from susan.io.geometry import Grid
 from susan.io.read import read_scan
 from susan.io.volume import Volume
@@ -69,6 +70,7 @@ class Pairs:
         self.learned: dict[str, Any] = {}
         if source_dir is None or target_dir is None:  # MONAI's property check builds every item, with no folder set
             return
+        require_extra("registration", "aligning pairs")
         sides = [chosen_scans(source_dir, series, echo), chosen_scans(target_dir, to_series, echo)]
         cases, faults = _paired(*([case for case in side if not case.skipped] for side in sides))
         seen, intensities = [], []

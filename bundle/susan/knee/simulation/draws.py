@@ -32,7 +32,8 @@ class Draws:
         return self.each(self.random.uniform(*limits, self.count))
 
     def log_uniform(self, limits: Range) -> Tensor:
-        return self.each(np.exp(self.random.uniform(*np.log(limits), self.count)))
+        low, high = np.log(limits)
+        return self.each(np.exp(self.random.uniform(low, high, self.count)))
 
     def normal(self, deviation: float) -> Tensor:
         return self.each(self.random.normal(0, deviation, self.count).clip(-2.5 * deviation, 2.5 * deviation))
