@@ -19,7 +19,7 @@ from susan.runtime.installation import shipped
 
 KNEES = 20
 THINNEST, THICKEST = 0.45, 1.1  # the factor on a knee's cartilage, in even steps
-SLICES = {3.6: 3.0}  # thickness by spacing
+SPACING_MM, THICKNESS_MM = 3.6, 3.0
 FAMILIES = ("pd-fs", "pd", "dess", "t2-fs")
 NAMES = {2: "Femoral", 4: "Tibial", 6: "Patellar"}
 
@@ -52,15 +52,14 @@ def simulated(output: Path, model: Path | None) -> None:
 
     shapes = load_shape_model(shipped("shape.npz"))
     for number, factor in enumerate(np.linspace(THINNEST, THICKEST, KNEES)):
-        names = {spacing: f"subject{number:02}_{spacing}mm" for spacing in SLICES}
-        if all((output / "knees/labels" / f"{name}.nii.gz").exists() for name in names.values()):
+        name = f"subject{number:02}_{SPACING_MM}mm"
+        if (output / "knees/labels" / f"{name}.nii.gz").exists():
             continue
         knee = shapes.sample(np.random.default_rng(7000 + number))
         knee = replace(knee, thickness=[factor * one for one in knee.thickness])
         tissue = draw_knee(shipped("shape.npz"), 7000 + number, "sagittal", [], knee, layers=True)
-        for spacing, name in names.items():
-            protocol = Protocol(FAMILIES[number % len(FAMILIES)], "sagittal", spacing, SLICES[spacing], sequence=number)
-            write_scan(output / "knees", name, *scan_finely(tissue, protocol, number)[:2])
+        protocol = Protocol(FAMILIES[number % len(FAMILIES)], "sagittal", SPACING_MM, THICKNESS_MM, sequence=number)
+        write_scan(output / "knees", name, *scan_finely(tissue, protocol, number)[:2])
     compare(output / "knees/images", output / "knees/labels", output, model)
     print_false_denuded(output, model)
 

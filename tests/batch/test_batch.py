@@ -1,11 +1,11 @@
 import pytest
 
 from builders import dicom_series, noise, save, table
+from susan.batch import runner as batch_module
 from susan.batch.runner import Batch, Product
 from susan.cases.selection import choose_scans, find_cases
 from susan.errors import UsageError
 from susan.io import atomic
-from susan.io import batch as batch_module
 from susan.io.read import read_scan
 
 

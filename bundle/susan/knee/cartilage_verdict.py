@@ -1,5 +1,6 @@
 """Reasons to doubt a knee's cartilage, from the signal inside it and along its borders."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,13 +8,13 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from susan.io.geometry import box_around
+from susan.io.geometry import Grid, box_around
 from susan.io.volume import Volume
 from susan.knee.morphometry.regions import REGIONS, node_regions
 from susan.knee.shape.fit import Fit
-from susan.knee.shape.template import BONES, NAMES
+from susan.knee.shape.template import BONES, FEMORAL_CARTILAGE, NAMES, TIBIAL_CARTILAGE
 
-# Chosen from physics and from the gap between sound and displaced masks; docs/results.md has their rates.
+# Set between the figures of masks on real scans and of the same masks displaced; docs/results.md has their rates.
 MAX_IN_FAT = 0.25
 MAX_IN_FLUID = 0.25
 MIN_EDGE = 1.15
@@ -45,60 +46,75 @@ class RegionSigns:
 
 def cartilage_signs(scan: Volume, mask: Volume, fit: Fit) -> list[RegionSigns]:
     """Return the signs of each region of the femoral and the tibial cartilage. Both volumes are on one grid."""
-    grid, labels = mask.grid.sliced(), mask.in_slice_order()
-    step = max(1, round(SLICES_APART_MM / grid.spacing[0]))
-    pixel_mm = grid.spacing[1:]
-    labels, signal = labels[::step], scan.in_slice_order()[::step]
-    air = float(np.percentile(signal[:, ::4, ::4], 0.5))
-    box = box_around((labels == BONES[0] + 1) | (labels == BONES[1] + 1), int(2 * NEAR_MM / pixel_mm.min()))
-    labels, signal = labels[box], (signal[box].astype(np.float32) - air).clip(min=0)
-    to_world = grid.affine @ np.diag([step, 1, 1, 1])
-    corner = [side.start for side in box]
-
-    found = []
-    reach = (1, *(2 * np.rint(NEAR_MM / pixel_mm).astype(int) + 1))
-    for bone, bone_label in enumerate(BONES[:2]):
-        cartilage = labels == bone_label + 1
-        near = ndimage.maximum_filter(cartilage, reach)
-        marrow = signal[near & (labels == bone_label)]
-        if min(np.count_nonzero(cartilage), len(marrow)) < LEAST_PIXELS:
-            continue
-        level = max(float(np.median(signal[cartilage])), 1e-6)
-        fat = float(np.percentile(marrow, 75))
-        fluid = float(np.percentile(signal[near], 99))
-        has_fat = fat > max(BRIGHT_FAT * level, FAT_OF_BRIGHTEST * fluid)
-        in_fat = has_fat & (signal > FAT_OVER_MARROW * fat)
-        in_fluid = (not has_fat and fluid > BRIGHT_FLUID * level) & (signal > FLUID_OVER_BRIGHTEST * fluid)
-        steepness = _steepness(np.log(signal / level + 0.5), pixel_mm)
-        joint = (labels > 0) & (labels % 2 == 0)  # where two cartilages touch, there need be no edge
-        border = ndimage.maximum_filter(cartilage, (1, 2, 2)) & ~ndimage.minimum_filter(joint, (1, 2, 2))
-
-        regions = np.full(labels.shape, -1, np.int8)
-        voxels = np.argwhere(near[:, ::4, ::4]) * (1, 4, 4)
-        nodes = KDTree(fit.to_world(bone, fit.model.bones[bone].nodes))
-        regions[*voxels.T] = node_regions(fit.model, bone)[nodes.query(apply_affine(to_world, voxels + corner))[1]]
-        regions = ndimage.maximum_filter(regions, (1, 4, 4))
-        for index, region in enumerate(REGIONS[bone]):
-            within = regions == index
-            own = cartilage & within
-            if np.count_nonzero(own) >= LEAST_PIXELS:
-                edge = steepness[border & within].mean() / max(steepness[near & within].mean(), 1e-6)
-                name = f"{region.replace('trochlea', 'trochlear')} {NAMES[bone_label]}"
-                shares = float(in_fat[own].mean()), float(in_fluid[own].mean())
-                found.append(RegionSigns(name, *shares, float(edge), MIN_EDGE_WITH_FAT[bone] if has_fat else MIN_EDGE))
-    return found
+    signal, joint = _around_cartilage(scan, mask)
+    return [signs for bone in (0, 1) for signs in _signs_on_bone(signal, joint, fit, bone)]
 
 
 def cartilage_doubts(signs: list[RegionSigns]) -> list[str]:
-    doubts = []
+    """Return a sentence for each region that is too bright, and one for all the others that lie on no edge."""
+    doubts, edgeless = [], []
     for region in signs:
         if region.in_fat > MAX_IN_FAT:
             doubts.append(f"{region.in_fat:.0%} of the {region.name} is as bright as fat")
         elif region.in_fluid > MAX_IN_FLUID:
             doubts.append(f"{region.in_fluid:.0%} of the {region.name} is as bright as fluid")
         elif region.edge < region.least_edge:
-            doubts.append(f"the borders of the {region.name} lie on no edge of the image")
+            edgeless.append(region.name)
+    if edgeless:
+        doubts.append(f"the image shows no edge along the borders of the {', '.join(edgeless)}")
     return doubts
+
+
+def _around_cartilage(scan: Volume, mask: Volume) -> tuple[np.ndarray, Volume]:
+    """Return the signal above that of air, and the mask, in slice order and in the box around the cartilage."""
+    grid = mask.grid.sliced()
+    step = max(1, round(SLICES_APART_MM / grid.spacing[0]))
+    labels = mask.in_slice_order()[::step]
+    signal = scan.in_slice_order()[::step]
+    air = float(np.percentile(signal[:, ::4, ::4], 0.5))
+    margin = int(2 * NEAR_MM / grid.spacing[1:].min())
+    box = box_around((labels == FEMORAL_CARTILAGE) | (labels == TIBIAL_CARTILAGE), margin)
+    sampled = Volume(labels, Grid(labels.shape, grid.affine @ np.diag([step, 1, 1, 1])))
+    return (signal[box].astype(np.float32) - air).clip(min=0), sampled.part(box)
+
+
+def _signs_on_bone(signal: np.ndarray, mask: Volume, fit: Fit, bone: int) -> Iterator[RegionSigns]:
+    labels, pixel_mm = mask.array, mask.grid.spacing[1:]
+    cartilage = labels == BONES[bone] + 1
+    near = ndimage.maximum_filter(cartilage, (1, *(2 * np.rint(NEAR_MM / pixel_mm).astype(int) + 1)))
+    marrow = signal[near & (labels == BONES[bone])]
+    if min(np.count_nonzero(cartilage), len(marrow)) < LEAST_PIXELS:
+        return
+    level = max(float(np.median(signal[cartilage])), 1e-6)
+    fat = float(np.percentile(marrow, 75))
+    brightest = float(np.percentile(signal[near], 99))
+    has_fat = fat > max(BRIGHT_FAT * level, FAT_OF_BRIGHTEST * brightest)
+    has_fluid = not has_fat and brightest > BRIGHT_FLUID * level
+    in_fat = has_fat & (signal > FAT_OVER_MARROW * fat)
+    in_fluid = has_fluid & (signal > FLUID_OVER_BRIGHTEST * brightest)
+
+    steepness = _steepness(np.log(signal / level + 0.5), pixel_mm)
+    any_cartilage = np.isin(labels, np.add(BONES, 1))  # where two cartilages touch, there need be no edge
+    border = ndimage.maximum_filter(cartilage, (1, 2, 2)) & ~ndimage.minimum_filter(any_cartilage, (1, 2, 2))
+    least_edge = MIN_EDGE_WITH_FAT[bone] if fat > level else MIN_EDGE
+
+    regions = _nearest_regions(near, mask.grid, fit, bone)
+    for index, region in enumerate(REGIONS[bone]):
+        within = regions == index
+        own = cartilage & within
+        if np.count_nonzero(own) >= LEAST_PIXELS:
+            edge = steepness[border & within].mean() / max(steepness[near & within].mean(), 1e-6)
+            name = f"{region.replace('trochlea', 'trochlear')} {NAMES[BONES[bone]]}"
+            yield RegionSigns(name, float(in_fat[own].mean()), float(in_fluid[own].mean()), float(edge), least_edge)
+
+
+def _nearest_regions(near: np.ndarray, grid: Grid, fit: Fit, bone: int) -> np.ndarray:
+    """Return the region of the voxels in `near`, found for every fourth pixel. Others have -1."""
+    regions = np.full(near.shape, -1, np.int8)
+    voxels = np.argwhere(near[:, ::4, ::4]) * (1, 4, 4)
+    _, nodes = KDTree(fit.to_world(bone, fit.model.bones[bone].nodes)).query(apply_affine(grid.affine, voxels))
+    regions[*voxels.T] = node_regions(fit.model, bone)[nodes]
+    return ndimage.maximum_filter(regions, (1, 4, 4))
 
 
 def _steepness(image: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:

@@ -42,6 +42,7 @@ OPTIONAL_IDS = (
     "intensity",
     "empty_share",
     "criterion",
+    "cartilage_def",
     "least_certainty",
     "kind",
     *SWITCH_IDS,

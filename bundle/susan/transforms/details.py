@@ -16,7 +16,7 @@ class Detail:
     rows: slice
     columns: slice
     fold: int
-    probabilities: Tensor  # (class, row, column)
+    probabilities: Tensor  # (class, row, column), in half precision as a thin-slice scan has many
 
 
 @lru_cache(32)

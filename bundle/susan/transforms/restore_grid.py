@@ -66,7 +66,7 @@ def _paste(detail: Detail, coarse_size: Sequence[int], plane: np.ndarray) -> Non
             return
         box.append(slice(covered[0], covered[-1] + 1))
         matrices.append(matrix[box[-1]])
-    plane[*box] = _decided(matrices[0] @ detail.probabilities @ matrices[1].T)
+    plane[*box] = _decided(matrices[0] @ detail.probabilities.float() @ matrices[1].T)
 
 
 def _decided(probabilities: torch.Tensor) -> np.ndarray:

@@ -62,7 +62,7 @@ class FineLabeld(RefineCartilaged):
         undrawn = [own for own in range(PATELLA, MENISCUS + 1) if "label" in data and not data["label"][own].any()]
         for detail in details:
             box = _coarse_box(detail)
-            label = _fine_classes(detail.probabilities) ** SHARPENING
+            label = _fine_classes(detail.probabilities.float()) ** SHARPENING
             label = _without_fat(label / label.sum(0), view.signal(detail.index, box)[1], view.levels)
             if "label" in data:
                 label = _as_drawn(data["label"].as_tensor()[:, detail.index], box, label, undrawn)
@@ -71,7 +71,7 @@ class FineLabeld(RefineCartilaged):
         for detail in details:
             part = view.coarse[:, detail.index, *_coarse_box(detail)]
             defect = part[CARTILAGE_DEFECT].clone()
-            part.copy_(functional.avg_pool2d(detail.probabilities, FOLD))
+            part.copy_(functional.avg_pool2d(detail.probabilities.float(), FOLD))
             is_hole = defect > 0.5  # the fine network calls a hole background
             part[CARTILAGE_DEFECT] += part[0] * is_hole
             part[0] *= ~is_hole

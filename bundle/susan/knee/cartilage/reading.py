@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 
 from susan.io.geometry import box_around
-from susan.knee.cartilage.inputs import CARTILAGES, CONTEXT_MM, FOLD, SLICES, Levels, blurred, make_guides, scaled
+from susan.knee.cartilage.inputs import CARTILAGES, CONTEXT_MM, FOLD, SLICES, Levels, blurred
 from susan.knee.shape.template import BONES, CARTILAGE_DEFECT, FEMORAL_CARTILAGE, MENISCUS, TIBIAL_CARTILAGE
 from susan.training.slices import neighbour_step, neighbours
 from susan.transforms.details import resizing
+from susan.transforms.load_scan import current_grid
 
 BED_CHANCES = (0.15, 0.7)  # over these probabilities of cartilage or a defect, a pixel comes to count as the bed
+ON_BED = 0.3  # the shape model's vote alone is enough for a pixel to be read finely
 REACH_MM = 2.5  # the deviation of the blur that spreads the bed into the band that is read finely
 REACH_GAIN = 60.0
 MARGIN = 6  # coarse pixels of context around the band
@@ -21,7 +23,7 @@ Box = tuple[slice, slice]
 
 
 class FineView:
-    """Takes the "scan", its prepared "image" and the first stage's "pred" from a data dictionary.
+    """Takes the "scan", its prepared "image", the first stage's "pred" and any "fit" from a data dictionary.
 
     Boxes count the pixels of "image". Fine pixels are `FOLD` times smaller, over the same field of view.
     """
@@ -31,11 +33,15 @@ class FineView:
         self.mean, self.deviation = data["intensity"]
         self.air, self.highest = float(image.min()), float(image.max())
         self.native = data["scan"].in_slice_order()
+        self.is_sagittal = current_grid(data["image"]).plane == "sagittal"
+        self.is_left = "fit" in data and np.linalg.det(data["fit"].pose) < 0
         self.step = neighbour_step(data["image"], CONTEXT_MM)
         self.coarse = torch.as_tensor(data["pred"]).as_subclass(Tensor)
-        chance = self.coarse[[*CARTILAGES, CARTILAGE_DEFECT]].sum(0)
+        chance = self.coarse[CARTILAGE_DEFECT].clone()
+        for label in CARTILAGES:
+            chance += self.coarse[label]
         self.bed = chance.sub_(BED_CHANCES[0]).div_(BED_CHANCES[1] - BED_CHANCES[0]).clamp_(0, 1)
-        joint = (self.bed > 0.3) | (self.coarse[MENISCUS] > 0.5)
+        joint = (self.bed > ON_BED) | (self.coarse[MENISCUS] > 0.5)
         self.band = blurred(joint.float(), REACH_MM).mul_(REACH_GAIN).sub_(0.2).clamp_(0, 1)
         self.levels = self._measure_levels(image - self.air)
 
@@ -65,10 +71,6 @@ class FineView:
         """Return the structures that `make_guides` takes, as (structure, slice, row, column)."""
         volumes = [*(self.coarse[label] for label in BONES), self.bed, self.coarse[MENISCUS]]
         return torch.stack([neighbours(volume[:, *box], index, SLICES, self.step) for volume in volumes])
-
-    def inputs(self, index: int, box: Box, levels: Levels) -> tuple[Tensor, Tensor]:
-        """Return the image and the guides of one slice, as a batch of one."""
-        return scaled(self.signal(index, box)[None], levels), make_guides(self.rough_mask(index, box)[None], levels)
 
     def _measure_levels(self, signal: Tensor) -> Levels | None:
         cartilage = signal[(self.coarse[FEMORAL_CARTILAGE] > 0.5) | (self.coarse[TIBIAL_CARTILAGE] > 0.5)]

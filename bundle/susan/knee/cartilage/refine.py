@@ -2,16 +2,21 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from monai.transforms import Transform
+from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional
 
-from susan.knee.cartilage.inputs import FOLD
-from susan.knee.cartilage.reading import FineView, fine_box
+from susan.analysis.anatomy import likeliest
+from susan.knee.cartilage.inputs import CARTILAGES, FOLD, Levels, make_guides, scaled
+from susan.knee.cartilage.reading import Box, FineView, fine_box
 from susan.networks.folding import folded
 from susan.runtime.model import StoredNetwork
 from susan.transforms.details import Detail
+
+SURE_BED = 0.5  # more than the shape model's vote alone gives
 
 
 class RefineCartilaged(Transform):
@@ -39,13 +44,31 @@ class RefineCartilaged(Transform):
         details = []
         for index in range(len(view.band)):
             if box := view.box(index):
-                fine = self._predict(network, *view.inputs(index, box, view.levels))
+                fine = self._predict(network, view, view.levels, index, box)
+                fine = _without_islands(fine, view.bed[index, *box])
                 blended = _blend(view.coarse[:, index, *box], fine, view.band[index, *box])
-                details.append(Detail(index, *fine_box(box), FOLD, blended))
+                details.append(Detail(index, *fine_box(box), FOLD, blended.half()))
         return details
 
-    def _predict(self, network: nn.Module, image: Tensor, guides: Tensor) -> Tensor:
-        return network(image.to(self.device), guides.to(self.device))[0].contiguous().softmax(0).cpu()
+    def _predict(self, network: nn.Module, view: FineView, levels: Levels, index: int, box: Box) -> Tensor:
+        """A left knee is read as its mirror image, so that the side makes no difference to the mask."""
+        axes = [-3 if view.is_sagittal else -1] if view.is_left else []
+        image = scaled(view.signal(index, box).flip(axes)[None], levels)
+        guides = make_guides(view.rough_mask(index, box).flip(axes)[None], levels)
+        fine = network(image.to(self.device), guides.to(self.device))[0].contiguous().softmax(0).cpu()
+        return fine if view.is_sagittal else fine.flip(axes)
+
+
+def _without_islands(fine: Tensor, bed: Tensor) -> Tensor:
+    """Drop pieces of cartilage that nowhere meet the first stage's, such as a patch of sclerosis in the marrow."""
+    pieces, _ = ndimage.label(np.isin(likeliest(fine.numpy()), CARTILAGES), np.ones((3, 3)))
+    on_bed = np.unique(pieces[::FOLD, ::FOLD][bed.numpy() > SURE_BED])
+    is_island = torch.from_numpy((pieces > 0) & ~np.isin(pieces, on_bed))
+    if is_island.any():
+        fine[CARTILAGES] *= ~is_island
+        fine[0] += 1e-6
+        fine /= fine.sum(0)
+    return fine
 
 
 def _blend(coarse: Tensor, fine: Tensor, band: Tensor) -> Tensor:

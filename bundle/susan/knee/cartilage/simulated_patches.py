@@ -104,9 +104,14 @@ def _place(knees: Sequence[TissueMap], size: int, ranges: PatchRanges, draws: Dr
     steps = torch.arange(SLICES, device=draws.device) - SLICES // 2
     is_there = torch.cat([draws.chance(0.97) for _ in steps], 1).flatten(1)  # or the scan ends here
     offsets = spacing.flatten(1) * steps * is_there
-    size_mm = (size, size)
     return Stacks(
-        knees, spacing.new_tensor(centres), spacing.new_tensor(axes), offsets, thickness.flatten(), size_mm, PIXEL_MM
+        knees,
+        spacing.new_tensor(centres),
+        spacing.new_tensor(axes),
+        offsets,
+        thickness.flatten(),
+        (size, size),
+        PIXEL_MM,
     )
 
 

@@ -12,14 +12,16 @@ from susan.knee.simulation.draws import Draws, Range
 
 @dataclass(frozen=True)
 class AcquisitionRanges:
-    """Args:
-    resolution_mm: The acquired pixel along the readout.
-    phase_factor: How much coarser it is along the phase encoding.
-    taper: The width of the window's edge, as a share of the highest frequency. A narrow one rings.
-    echo_train_blur: The share of fine detail that a long echo train loses along the phase encoding.
-    sharpening: The gain of the scanner's filter on fine detail. Below zero, it smooths.
-    noise: The deviation of the Rician noise, as a share of the brighter of fat and cartilage.
-    grain: The deviation of the texture of marrow and fat, as a share of their signal.
+    """How scans differ in sharpness and noise.
+
+    Args:
+        resolution_mm: The acquired pixel along the readout.
+        phase_factor: How much coarser it is along the phase encoding.
+        taper: The width of the window's edge, as a share of the highest frequency. A narrow one rings.
+        echo_train_blur: The share of fine detail that a long echo train loses along the phase encoding.
+        sharpening: The gain of the scanner's filter on fine detail. Below zero, it smooths.
+        noise: The deviation of the Rician noise, as a share of the brighter of fat and cartilage.
+        grain: The deviation of the texture of marrow and fat, as a share of their signal.
     """
 
     resolution_mm: Range = (0.28, 0.8)
