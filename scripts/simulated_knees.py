@@ -77,6 +77,7 @@ STUDIES: dict[str, Callable[[], Scans]] = {
     "clean": clean_scans,
     "setting": lambda: spoiled_scans(SETTING, 2000, 10),
     "verdicts": lambda: spoiled_scans(TESTING, 3000, 20),
+    "verdicts-short": lambda: spoiled_scans(TESTING, 3000, 8),
     "adapt": unseen_protocols,
 }
 

@@ -86,8 +86,8 @@ def folder(tmp_path, monkeypatch):
 
 def test_the_how_to_from_oblique_dicom_to_a_fine_tuned_knee_model(tissues, tmp_path):
     truths, turn = {}, affine((1, 1, 1), (0.2, -0.15, 0.1))
-    for seed, name in enumerate("ab"):
-        image, codes = scan_knee(tissues["sagittal"], Protocol("pd", spacing_mm=4.8, field_mm=120), 5 + seed)
+    for name, family in {"a": "pd", "b": "t2"}.items():
+        image, codes = scan_knee(tissues["sagittal"], Protocol(family, spacing_mm=4.8, field_mm=120), 5)
         matrix = turn @ image.grid.affine[:, [1, 2, 0, 3]]
         dicom_series(tmp_path / "scans" / name, image.array.transpose(1, 2, 0), matrix)
         truths[name] = labels_of(codes).transpose(1, 2, 0)
