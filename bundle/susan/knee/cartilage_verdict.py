@@ -83,7 +83,7 @@ def _signs_on_bone(signal: np.ndarray, mask: Volume, fit: Fit, bone: int) -> Ite
     cartilage = labels == BONES[bone] + 1
     near = ndimage.maximum_filter(cartilage, (1, *(2 * np.rint(NEAR_MM / pixel_mm).astype(int) + 1)))
     marrow = signal[near & (labels == BONES[bone])]
-    if min(np.count_nonzero(cartilage), len(marrow)) < LEAST_PIXELS:
+    if np.count_nonzero(cartilage) < LEAST_PIXELS or len(marrow) < LEAST_PIXELS:
         return
     level = max(float(np.median(signal[cartilage])), 1e-6)
     fat = float(np.percentile(marrow, 75))
