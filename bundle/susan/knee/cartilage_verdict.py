@@ -18,10 +18,8 @@ from susan.knee.shape.template import BONES, FEMORAL_CARTILAGE, NAMES, TIBIAL_CA
 MAX_IN_FAT = 0.25
 MAX_IN_FLUID = 0.25
 MIN_EDGE = 1.15
-MIN_EDGE_WITH_FAT = (
-    1.0,
-    0.85,
-)  # of femur and tibia. The steepest edge is then the marrow's, which lies beyond the plate
+# Of femur and tibia. The steepest edge is then the marrow's, which lies beyond the plate.
+MIN_EDGE_WITH_FAT = (1.0, 0.85)
 BRIGHT_FAT = 1.4  # marrow over cartilage: above it, fat is not suppressed
 FAT_OF_BRIGHTEST = 0.4  # and marrow is then not far below the brightest tissue
 FAT_OVER_MARROW = 0.85

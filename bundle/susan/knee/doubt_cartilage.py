@@ -9,7 +9,7 @@ from susan.knee.cartilage_verdict import cartilage_doubts, cartilage_signs
 
 
 class DoubtCartilaged(Transform):
-    """For "pred" as a mask on the grid of "scan". The figures go into "cartilage_signs".
+    """For "pred" as a mask on the grid of "scan".
 
     Without a sound "fit" there are no regions, and the mask is doubted already.
     """
@@ -19,4 +19,4 @@ class DoubtCartilaged(Transform):
             return data
         mask = Volume(data["pred"].as_tensor()[0].numpy(), data["scan"].grid)
         signs = cartilage_signs(data["scan"], mask, data["fit"])
-        return data | {"cartilage_signs": signs, "doubts": data.get("doubts", []) + cartilage_doubts(signs)}
+        return data | {"doubts": data.get("doubts", []) + cartilage_doubts(signs)}

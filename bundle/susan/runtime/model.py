@@ -18,9 +18,8 @@ from susan.runtime import running
 
 FORMAT = 1  # of a run folder, with its weights and checkpoints; stored in configs/metadata.json
 WEIGHTS = {"target": Path("models/model.pt"), "source": Path("checkpoints/forward.pt")}
-SECOND_STAGE = Path(
-    "models/cartilage.pt"
-)  # of a knee model. MONAI Label would load a .pt with a name shorter than model
+# Of a knee model. MONAI Label would load a .pt with a shorter name than model.pt in its place.
+SECOND_STAGE = Path("models/cartilage.pt")
 # By name, so that nothing else that lies in a run folder is served or exported.
 BUNDLE_FILES = (
     *(f"configs/{name}.json" for name in ("metadata", "train", "inference", "evaluate", "translate")),

@@ -72,7 +72,7 @@ def scan_patches(scans: Sequence[KeptCrops], size: int, ranges: ScanRanges, draw
     rough = functional.avg_pool2d(_sampled(rough.flatten(1, 2), guide_places), FOLD).unflatten(1, rough.shape[1:3])
 
     image = _sampled(signal, places + squeeze, "bicubic")
-    generator = torch.Generator(draws.device).manual_seed(int(draws.random.integers(2**31)))
+    generator = draws.generator()
     white = torch.randn(image.shape, generator=generator, device=draws.device)
     image = image + 2 * functional.avg_pool2d(white, 3, 1, 1) * draws.uniform(ranges.noise)
     guides = make_guides(rough, levels)

@@ -72,7 +72,7 @@ def simulate_patches(
     """
     stacks = _place(knees, size, ranges, draws)
     sequences = _draw_alike(like, scanner, draws) if like else draw_sequences(scanner.signal, draws)
-    generator = torch.Generator(draws.device).manual_seed(int(draws.random.integers(2**31)))
+    generator = draws.generator()
     image, joint = scanner(stacks, sequences, draws, generator)
     levels = _levels(sequences, ranges, draws)
     label = joint.labels(stacks, slice(1, 2))[:, :, 0]

@@ -20,7 +20,7 @@ class AcquisitionRanges:
         taper: The width of the window's edge, as a share of the highest frequency. A narrow one rings.
         echo_train_blur: The share of fine detail that a long echo train loses along the phase encoding.
         sharpening: The gain of the scanner's filter on fine detail. Below zero, it smooths.
-        noise: The deviation of the Rician noise, as a share of the brighter of fat and cartilage.
+        noise: The deviation of the Rician noise, as a share of the cartilage's signal or of half the fat's, if more.
         grain: The deviation of the texture of marrow and fat, as a share of their signal.
     """
 

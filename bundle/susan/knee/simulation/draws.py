@@ -8,7 +8,8 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-Range = tuple[float, float]
+from susan.knee.simulation.contrasts import Range
+
 CUBE_SIDE = 40
 CUBE_GRAIN = 4.0  # voxels across a feature of the noise cube
 CUBE_CHANNELS = 8
@@ -41,6 +42,10 @@ class Draws:
     def chance(self, probability: float) -> Tensor:
         """Return 1 with that probability, and else 0."""
         return self.each(self.random.uniform(size=self.count) < probability)
+
+    def generator(self) -> torch.Generator:
+        """Return a source of white noise on the device."""
+        return torch.Generator(self.device).manual_seed(int(self.random.integers(2**31)))
 
     def fields(self, points: Tensor, grain_mm: Range, count: int) -> tuple[Tensor, ...]:
         """Return `count` smooth fields of about unit deviation at (stack, slice, row, column, 3) points in mm."""

@@ -1,7 +1,6 @@
 """Whole scans from the fine simulator, for measuring what the knee model makes of cartilage."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from susan.io.geometry import Grid
 from susan.io.volume import Volume
 from susan.knee.simulation.acquisition import AcquisitionRanges
 from susan.knee.simulation.draws import Draws
+from susan.knee.simulation.joint import DEFECT_SITE_MM
 from susan.knee.simulation.joint_layers import JointRanges
 from susan.knee.simulation.joint_signal import draw_sequences
 from susan.knee.simulation.scanner import FineScanner
@@ -22,7 +22,6 @@ from susan.knee.simulation.tissues import PER_LABEL, SPACING, Field, Tissue, Tis
 
 PIXEL_MM = 0.4
 RESOLUTION_MM = (0.4, 0.6)  # of usual clinical protocols
-DEFECT_SITE_MM = 1.5  # defects are cut where cartilage is at least this thick
 AS_DRAWN = JointRanges(thickness=(1, 1), unevenness=(0, 0), wear=0, sliding_mm=(0, 0))
 
 
@@ -34,9 +33,7 @@ class FineScan(NamedTuple):
 
 def scan_finely(knee: TissueMap, protocol: Protocol, seed: int, defects_mm: Sequence[float] = ()) -> FineScan:
     """Scan a knee that was drawn with its layers, after cutting full-thickness defects of those widths."""
-    scanner = FineScanner(
-        AS_DRAWN, acquisition=replace(AcquisitionRanges(), resolution_mm=RESOLUTION_MM, noise=protocol.noise)
-    )
+    scanner = FineScanner(AS_DRAWN, acquisition=AcquisitionRanges(resolution_mm=RESOLUTION_MM, noise=protocol.noise))
     sequence_seed = seed if protocol.sequence is None else protocol.sequence
     sequences = draw_sequences(scanner.signal, Draws(sequence_seed, 1), protocol.family)
     extent = (np.array(knee.codes.shape) - 1) * SPACING
