@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
-from susan.knee.cartilage.inputs import CARTILAGES, FOLD, PIXEL_MM, SLICES, Levels, make_guides, scaled
+from susan.knee.cartilage.inputs import FOLD, PIXEL_MM, SLICES, Levels, make_guides, scaled
 from susan.knee.simulation.contrasts import FLUID_CONTRAST
 from susan.knee.simulation.draws import Draws, Range
 from susan.knee.simulation.joint_layers import Joint, is_meniscus
@@ -20,7 +20,6 @@ from susan.knee.simulation.stacks import LAYERS, Stacks
 from susan.knee.simulation.tissues import SPACING, Field, Tissue, TissueMap
 
 BONE_SHARES = (0.55, 0.37, 0.08)  # of patches, that are centred on femoral, tibial and patellar cartilage
-CARTILAGE_WEIGHT = 1.25  # where in doubt, the likeliest class is seldom the thin one, so cartilage would shrink
 CANDIDATES = 8  # sequences, of which the one most like a scan is taken
 DEFECT_WEIGHT = 2.2  # painting over a hole that shows costs so many times what other errors do
 UNSEEN_DEFECT_WEIGHT = 0.2  # to insist on holes that do not show would teach the network to leave out cartilage
@@ -76,7 +75,6 @@ def simulate_patches(
     image, joint = scanner(stacks, sequences, draws, generator)
     levels = _levels(sequences, ranges, draws)
     label = joint.labels(stacks, slice(1, 2))[:, :, 0]
-    label[:, CARTILAGES] *= CARTILAGE_WEIGHT
     contrast = (sequences.water(Tissue.FLUID) / sequences.cartilage).log().abs() / np.log(FLUID_CONTRAST)
     weight = (DEFECT_WEIGHT * (contrast - 0.5)).clamp(UNSEEN_DEFECT_WEIGHT, DEFECT_WEIGHT)
     lost = joint.in_hole[:, LAYERS : 2 * LAYERS].mean(1, keepdim=True)

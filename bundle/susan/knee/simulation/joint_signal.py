@@ -69,7 +69,7 @@ class SignalRanges:
     most_of_fluid: Range = (0.55, 0.9)
     magic_angle: Range = (0.0, 0.45)
     layering: Range = (0.7, 1.9)
-    silent_share: Range = (0.0, 0.4)
+    silent_share: Range = (0.0, 0.22)
     regional: Range = (0.04, 0.22)
     surface_line: Range = (-0.5, 0.7)
     sclerosis: Range = (-0.3, 0.8)
