@@ -38,7 +38,10 @@ Table = list[list[str]]
 
 class Benchmark:
     def __init__(self, output: Path, device: str, rounds: int) -> None:
-        self.output, self.device, self.rounds, self.data = output, device, rounds, Path(os.environ["SUSAN_DATA"])
+        self.output = output
+        self.device = device
+        self.rounds = rounds
+        self.data = Path(os.environ["SUSAN_DATA"])
         self.scans = {"TSE": self.data / "knee-scans/tse-fs/image.nii.gz", "DESS": output / "dess.nii.gz"}
 
     def peers(self) -> Table:
@@ -47,7 +50,8 @@ class Benchmark:
         self._write_dess()
         table = [["Scan", "Program", "Seconds a scan", "Of them in the network", "Times SUSAN's", "Peak GB"]]
         for name, scan in self.scans.items():
-            ours, theirs = [], dict[str, list[Any]]()
+            ours = []
+            theirs = dict[str, list[Any]]()
             for configuration in ("2d", "3d_fullres") * self.rounds:
                 ours.append(self._segment(scan, BATCH[name]))
                 options = self._dataset(name, scan), configuration, self.device, len(os.sched_getaffinity(0))
@@ -154,7 +158,8 @@ def timed(work: Callable[[], object], repeats: int = 1) -> float:
 
 
 def main() -> None:
-    parser, parts = argparse.ArgumentParser(description=__doc__), ["peers", "start", "growth", "steps"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts = ["peers", "start", "growth", "steps"]
     parser.add_argument("output", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--device", default="cpu")

@@ -43,13 +43,16 @@ def main() -> None:
     parser.add_argument("--people", nargs="+", help="to score; the default is all")
     parser.add_argument("--recipes", nargs="+", default=["default", "paper"])
     options = parser.parse_args()
-    data, brains, inside = Path(os.environ["SUSAN_DATA"], "brain-pairs"), {}, {}
+    data = Path(os.environ["SUSAN_DATA"], "brain-pairs")
+    brains = {}
+    inside = {}
     for path in sorted(data.glob("t2/*.nii.gz")):
         both = [voxels(data / side / path.name) for side in ("t2", "flair")]
         inside[path.name] = (both[0] > 0) & (both[1] > 0)
         brains[path.name] = np.stack([one[inside[path.name]] / tissue_range(one)[1] for one in both]).astype(float)
     for name, (given, true) in brains.items():
-        person, others = name.partition(".")[0], [other for other in brains if other != name]
+        person = name.partition(".")[0]
+        others = [other for other in brains if other != name]
         if options.people and person not in options.people:
             continue
         folder = options.output / person
@@ -65,7 +68,8 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as images:
                 start = time.perf_counter()
                 (row,) = susan.synthesis_apply(data / "t2" / name, images, model=run).rows
-                seconds, found = time.perf_counter() - start, voxels(Path(images, row.mask))
+                seconds = time.perf_counter() - start
+                found = voxels(Path(images, row.mask))
             cells.append(f"{psnr(found[inside[name]].astype(float), true):.2f} in {seconds:.1f} s, {row.status}")
         print(f"| {person} | {' | '.join(cells)} |", flush=True)
 

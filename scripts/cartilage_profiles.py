@@ -33,7 +33,8 @@ BATCHES = 40
 
 def profile(signal: np.ndarray, mask: np.ndarray, cartilage: int) -> list[float]:
     """Return the median signal in each of `LAYERS` of one patch, or nothing where a layer is missing."""
-    is_bone, is_cartilage = mask == cartilage - 1, mask == cartilage
+    is_bone = mask == cartilage - 1
+    is_cartilage = mask == cartilage
     is_other = ~(is_bone | is_cartilage)
     if not (is_bone.any() and is_cartilage.any() and is_other.any()):
         return []

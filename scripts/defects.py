@@ -22,7 +22,8 @@ def stay_open(codes: np.ndarray, mask: np.ndarray) -> list[bool]:
 
 def stay_visible(codes: np.ndarray, image: np.ndarray, true: np.ndarray) -> list[bool]:
     """Where `image` has at least half of the `true` image's contrast between the defect and the cartilage around it."""
-    cartilage, found = np.isin(labels_of(codes), (2, 4)), []
+    cartilage = np.isin(labels_of(codes), (2, 4))
+    found = []
     for defect in defects(codes):
         around = cartilage & ndimage.maximum_filter(defect, 2 * AROUND_VOXELS + 1)
         ours, theirs = (one[defect].mean() / one[around].mean() - 1 for one in (image, true))

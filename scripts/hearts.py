@@ -61,8 +61,11 @@ def copy_patients(origin: Path, folder: Path, patients: list[int] | range, *part
 def measure(hearts: Path, output: Path, name: str) -> None:
     import torch
 
-    arm, folder, lge = ARMS[name], output / name, hearts / "lge"
-    run, masks = folder / "run", folder / "masks"
+    arm = ARMS[name]
+    folder = output / name
+    lge = hearts / "lge"
+    run = folder / "run"
+    masks = folder / "masks"
     if arm.supervised:
         others = [patient for patient in range(1, 36) if patient not in arm.scored]
         labelled = copy_patients(lge, folder / "labelled", others, "images", "labels")
@@ -87,7 +90,8 @@ def measure(hearts: Path, output: Path, name: str) -> None:
 
 def draw_translations(hearts: Path, output: Path) -> None:
     """Rows: real bSSFP, its translation by joint training alone, and the real LGE of the same patients."""
-    patients, folder = SCORED[:6], output / "gan-only"
+    patients = SCORED[:6]
+    folder = output / "gan-only"
     source = copy_patients(hearts / "bssfp", folder / "source", patients, "images") / "images"
     susan.translate(source, folder / "translated", model=folder / "run")
     rows = []

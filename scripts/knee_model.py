@@ -80,7 +80,8 @@ def main() -> None:
     if "SUSAN_DATA" not in os.environ:
         parser.error("SUSAN_DATA is not set")
     logging.basicConfig(format="%(message)s", level=logging.INFO)
-    data, work = Path(os.environ["SUSAN_DATA"]), options.work
+    data = Path(os.environ["SUSAN_DATA"])
+    work = options.work
     limits = {"device": options.device, "max_steps": options.max_steps, "max_minutes": options.max_minutes}
     for stage in (stage for stage in STAGES if stage in options.stages and not (work / f"{stage}.done").exists()):
         if stage == "shape":

@@ -46,10 +46,8 @@ def print_recovery(fse: Volume, dess: Volume, to_fse: np.ndarray) -> None:
     known = from_matvec(turn, centre + SHIFT_MM - turn @ centre)
     moved = Volume(np.nan_to_num(resampled(fse, fse.grid, known)), fse.grid)
     error = np.linalg.inv(to_fse) @ known @ align(moved, dess).to_moving
-    millimetres, radians = (
-        np.linalg.norm(apply_affine(error, centre) - centre),
-        Rotation.from_matrix(error[:3, :3]).magnitude(),
-    )
+    millimetres = np.linalg.norm(apply_affine(error, centre) - centre)
+    radians = Rotation.from_matrix(error[:3, :3]).magnitude()
     print(f"A known shift is recovered to {millimetres:.2f} mm and {np.degrees(radians):.2f} degrees")
 
 
@@ -68,9 +66,12 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--max_steps", type=int, default=1500)
     options = parser.parse_args()
-    output, data = options.output, Path(os.environ["SUSAN_DATA"], "knee-scans", "dess-fse-pair")
-    fse, dess = load(data / "fse.nii.gz"), load(data / "dess.nii.gz")
-    found, half = align(fse, dess), len(dess.array) // 2
+    output = options.output
+    data = Path(os.environ["SUSAN_DATA"], "knee-scans", "dess-fse-pair")
+    fse = load(data / "fse.nii.gz")
+    dess = load(data / "dess.nii.gz")
+    found = align(fse, dess)
+    half = len(dess.array) // 2
     print(f"{found.agreement:.0%} of the anatomy matches")
     print_recovery(fse, dess, found.to_moving)
 
@@ -92,7 +93,8 @@ def main() -> None:
             for row in segment(output / "images", output / method).rows
         }
         for title in moving:
-            given, true = images[title][tissue].astype(float), dess.array[tissue]
+            given = images[title][tissue].astype(float)
+            true = dess.array[tissue]
             error = np.std(np.polynomial.Polynomial.fit(given, true, 1)(given) - true) / true.mean()
             scores = [dice(masks[title] == label, masks["True DESS"] == label) for label in range(1, 5)]
             print(f"| {title} | {error:.0%} | {method} | {' | '.join(f'{value:.3f}' for value in scores)} |")

@@ -25,13 +25,15 @@ def main() -> None:
     if not (planned / "nnUNetPlans.json").exists():
         extract_fingerprints([1], num_processes=1)
         plan_experiments([1])
-    plans, dataset = PlansManager(str(planned / "nnUNetPlans.json")), json.loads((data / "dataset.json").read_text())
+    plans = PlansManager(str(planned / "nnUNetPlans.json"))
+    dataset = json.loads((data / "dataset.json").read_text())
     own = plans.get_configuration(configuration)
     network = nnUNetTrainer.build_network_architecture(plans, own, 1, len(dataset["labels"]), False)
     predictor = nnUNetPredictor(use_mirroring=False, device=torch.device(device), allow_tqdm=False)
     predictor.manual_initialization(network, plans, own, [network.state_dict()], dataset, "nnUNetTrainer", None)
     torch.set_num_threads(int(threads))
-    predict, in_network = predictor.predict_logits_from_preprocessed_data, []
+    predict = predictor.predict_logits_from_preprocessed_data
+    in_network = []
 
     def timed(*arguments: Any) -> Any:
         start = time.perf_counter()
@@ -43,7 +45,8 @@ def main() -> None:
     (folder / "masks").mkdir(exist_ok=True)
     start = time.perf_counter()
     predictor.predict_from_files_sequential(str(data / "imagesTr"), str(folder / "masks"))
-    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    seconds = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(json.dumps({"seconds": seconds, "network": sum(in_network), "gb": peak, "patch": own.patch_size}))
 
 

@@ -36,7 +36,8 @@ def voxels(path: Path) -> np.ndarray:
 
 def resliced(scan: Volume, mask: Volume, plane: str) -> tuple[Volume, np.ndarray]:
     """Thick slices in another plane, and the mask in their middles."""
-    grid, array = scan.grid.sliced(plane), scan.in_slice_order(plane)
+    grid = scan.grid.sliced(plane)
+    array = scan.in_slice_order(plane)
     count = int(THICK_MM / grid.spacing[0]) | 1
     thick = array[: len(array) // count * count].reshape(-1, count, *array.shape[1:]).mean(1)
     affine = grid.affine @ from_matvec(np.diag([count, 1, 1]), (count // 2, 0, 0))
@@ -49,7 +50,8 @@ def row(title: str, ours: np.ndarray, other: np.ndarray) -> str:
 
 def near_joint_dice(mask: Volume, outlines: Volume) -> list[float]:
     """Of femur and tibia, each within `OUTLINED_MM` of the femur's lowest point."""
-    ours, theirs = mask.in_slice_order(), outlines.in_slice_order()
+    ours = mask.in_slice_order()
+    theirs = outlines.in_slice_order()
     joint = np.flatnonzero((theirs == 1).any((0, 2)))[-1]
     from_joint = np.abs(np.arange(theirs.shape[1]) - joint) * outlines.grid.sliced().spacing[1]
     return [
@@ -85,7 +87,8 @@ def main() -> None:
     parser.add_argument("--menisci", action="store_true")
     options = parser.parse_args()
     segment = susan.shape_fit if options.shape_fit else susan.segment
-    data, masks = Path(os.environ["SUSAN_DATA"], "knee-scans"), {}
+    data = Path(os.environ["SUSAN_DATA"], "knee-scans")
+    masks = {}
     extras: dict[str, Any] = {"menisci": True} if options.menisci else {}
     for name, (path, echo) in SCANS.items():
         (found,) = segment(data / path, options.output / name, model=options.model, echo=echo, **extras).rows
@@ -102,7 +105,8 @@ def main() -> None:
     print(row("TSE against its labels", voxels(masks["tse"]), voxels(data / "tse-fs" / "label.nii.gz")))
     print(row("First against seventh echo", voxels(masks["first-echo"]), voxels(masks["late-echo"])))
     to_fse = align(*(load(data / SCANS[name][0]) for name in ("fse", "dess"))).to_moving  # by the images alone
-    dess, fse = load(masks["dess"]), load(masks["fse"])
+    dess = load(masks["dess"])
+    fse = load(masks["fse"])
     matrix = np.linalg.inv(fse.grid.affine) @ to_fse @ dess.grid.affine
     aligned = ndimage.affine_transform(fse.array, matrix, 0, dess.grid.shape, order=0, mode="grid-constant", cval=-1)
     print(row("DESS against FSE, aligned", dess.array[aligned >= 0], aligned[aligned >= 0]))

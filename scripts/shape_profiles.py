@@ -44,7 +44,8 @@ def surfaces(model: ShapeModel, labels: Volume) -> Iterator[tuple[np.ndarray, ..
 
 
 def main() -> None:
-    model, random = load_shape_model(shipped("shape.npz")), np.random.default_rng(0)
+    model = load_shape_model(shipped("shape.npz"))
+    random = np.random.default_rng(0)
     examples = defaultdict(list)
     offsets = np.arange(-REACH_MM, REACH_MM + 0.1, profiles.STEP_MM)
     for seed in trange(KNEES):
@@ -56,7 +57,8 @@ def main() -> None:
             protocol = Protocol(random.choice(FAMILIES[marrow]), plane, spacing, spacing * 0.9, 130, (0.03, 0.18))
             image = profiles.prepared(scan_knee(tissue, protocol, 10 * seed + number)[0])
             for index, (points, normals, true_mm, usual_mm) in enumerate(bones):
-                seen, slips = profiles.in_view(image, points), random.normal(0, SLIP_MM, len(points))
+                seen = profiles.in_view(image, points)
+                slips = random.normal(0, SLIP_MM, len(points))
                 for covered in (0, 1):
                     some = random.choice(
                         np.flatnonzero(seen & ((usual_mm > profiles.COVERED_MM) == covered)), SAMPLES // 2

@@ -45,7 +45,8 @@ def clean_scans() -> Scans:
 
 def spoiled_scans(kinds: tuple[Callable, ...], first_seed: int, knees: int) -> Scans:
     for seed in range(first_seed, first_seed + knees):
-        plane, random = ("sagittal", "coronal")[seed % 3 == 0], np.random.default_rng(seed)
+        plane = ("sagittal", "coronal")[seed % 3 == 0]
+        random = np.random.default_rng(seed)
         tissue = knee(seed, plane)
         for number in range(10):
             image, codes = scan_knee(tissue, Protocol(None, plane, field_mm=130), 10 * seed + number)
@@ -120,7 +121,8 @@ def print_accuracy(results: list[dict[str, Any]]) -> None:
 
 def print_verdicts(results: list[dict[str, Any]]) -> None:
     scores, flagged = (np.array([result[key] for result in results]) for key in ("dice", "flagged"))
-    bad, clearly_good = (scores < LEAST_DICE).any(1), (scores >= CLEARLY_GOOD).all(1)
+    bad = (scores < LEAST_DICE).any(1)
+    clearly_good = (scores >= CLEARLY_GOOD).all(1)
     print(
         f"Flagged: bad {share(flagged[bad])}, good {share(flagged[~bad])}, clearly good {share(flagged[clearly_good])}"
     )

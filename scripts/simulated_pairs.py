@@ -42,8 +42,10 @@ def simulate_pairs(folder: Path, labels: Path) -> None:
 
 
 def _write_pair(folder: Path, seed: int, knee: Knee | None) -> None:
-    random, tissue = np.random.default_rng(seed), draw_knee(shipped("shape.npz"), seed, "sagittal", [10.0] * 3, knee)
-    (dess, codes), (tse, _) = scan_knee(tissue, DESS, seed), scan_knee(tissue, TSE, seed)
+    random = np.random.default_rng(seed)
+    tissue = draw_knee(shipped("shape.npz"), seed, "sagittal", [10.0] * 3, knee)
+    (dess, codes) = scan_knee(tissue, DESS, seed)
+    (tse, _) = scan_knee(tissue, TSE, seed)
     turn = Rotation.from_rotvec(random.normal(0, MOVED_RADIANS, 3)).as_matrix()
     thick = tse.array.reshape(-1, THICK, *tse.array.shape[1:]).mean(1)
     to_thin = from_matvec(np.diag([THICK, 1, 1]), ((THICK - 1) / 2, 0, 0))

@@ -44,7 +44,9 @@ def steps(source: str, target: str, run: str, device: str, recipe: str, count: s
     settings |= {"precision": "auto", "compile": True} if mode == "compiled" else {"precision": mode}
     settings |= {"self_training#least_steps": 0, "train#handlers": []}
     workflow = Workflow(recipe_configs(recipe), source_dir=source, target_dir=target, output_dir=run, **settings)
-    trainer, inside, ends = workflow.get("train#trainer"), [0.0], []
+    trainer = workflow.get("train#trainer")
+    inside = [0.0]
+    ends = []
 
     def now() -> float:
         if device != "cpu":
@@ -53,7 +55,8 @@ def steps(source: str, target: str, run: str, device: str, recipe: str, count: s
 
     def counted(function: Callable[..., Any]) -> Callable[..., Any]:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            start, result = now(), function(*args, **kwargs)
+            start = now()
+            result = function(*args, **kwargs)
             inside[0] += now() - start
             return result
 

@@ -45,7 +45,8 @@ def put_on_dess(test: Path, synthetic: Path, folder: Path) -> None:
     for name, case in named(test / "dess").items():
         if (folder / "dess" / f"{name}.nii.gz").exists():
             continue
-        dess, tse = read_scan(case), read_scan(thick[name])
+        dess = read_scan(case)
+        tse = read_scan(thick[name])
         found = align(tse, dess)
         if found.fault:
             raise SystemExit(f"{name}: {found.fault}")
@@ -56,7 +57,9 @@ def put_on_dess(test: Path, synthetic: Path, folder: Path) -> None:
 
 
 def scored(test: Path, output: Path) -> list[dict[str, Any]]:
-    rows, labels, codes = [], named(test / "labels"), named(test / "codes")
+    rows = []
+    labels = named(test / "labels")
+    codes = named(test / "codes")
     for method, segment in METHODS.items():
         for kind in IMAGES:
             masks = output / "masks" / method / kind
@@ -78,10 +81,12 @@ def print_table(rows: list[dict[str, Any]]) -> None:
         for kind, title in IMAGES.items():
             own = [row for row in rows if (row["method"], row["image"]) == (method, kind)]
             medians[kind] = np.median([[row[name] for name in CARTILAGES] for row in own], 0)
-            kept, doubtful = [one for row in own for one in row["open"]], sum(row["status"] != "ok" for row in own)
+            kept = [one for row in own for one in row["open"]]
+            doubtful = sum(row["status"] != "ok" for row in own)
             cells = [*(f"{value:.3f}" for value in medians[kind]), f"{sum(kept)} of {len(kept)}", str(doubtful)]
             print(f"| {method} | {title} | {' | '.join(cells)} |")
-        gaps, gains = medians["dess"] - medians["tse"], medians["synthetic"] - medians["tse"]
+        gaps = medians["dess"] - medians["tse"]
+        gains = medians["synthetic"] - medians["tse"]
         for name, gap, gain in zip(CARTILAGES, gaps, gains, strict=True):
             print(f"{method}, {name}: the gap is {gap:.3f}, and synthesis closes {gain / gap:.0%} of it")
 
@@ -109,10 +114,8 @@ def draw(rows: list[dict[str, Any]], test: Path, output: Path) -> None:
         mask = volume(output / "masks" / "Shape model" / kind / f"{case}_seg.nii.gz")
         for axes, plane in zip(column, ("sagittal", "coronal"), strict=True):
             grey, ours, true = (one.in_slice_order(plane) for one in (image, mask, truth))
-            index, spacing = (
-                (true == 4).sum((1, 2)).argmax(),
-                image.grid.sliced(plane).spacing,
-            )
+            index = (true == 4).sum((1, 2)).argmax()
+            spacing = image.grid.sliced(plane).spacing
             axes.imshow(grey[index], "gray", vmax=np.percentile(grey, 99.7), aspect=spacing[1] / spacing[2])
             for labels, colour in ((true, "gold"), (ours, "deepskyblue")):
                 axes.contour(np.isin(labels[index], (2, 4)), [0.5], colors=colour, linewidths=0.6)
@@ -131,12 +134,15 @@ def main() -> None:
     parser.add_argument("--recipe", default="default")
     parser.add_argument("--max_steps", type=int)
     options = parser.parse_args()
-    output, data = options.output, options.data or options.output / "simulated"
+    output = options.output
+    data = options.data or options.output / "simulated"
     if not options.data:
         if "SUSAN_DATA" not in os.environ:
             parser.error("give --data, or set SUSAN_DATA")
         simulate_pairs(data, Path(os.environ["SUSAN_DATA"], "knee-labels"))
-    train, test, run = data / "train", data / "test", output / "run"
+    train = data / "train"
+    test = data / "test"
+    run = output / "run"
     names = [set(named(test / kind)) for kind in ("tse", "dess", "labels")]
     if odd := set.union(*names) - set.intersection(*names) or not names[0]:
         parser.error(f"test/tse, test/dess and test/labels must hold the same names, and some: {odd}")

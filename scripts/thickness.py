@@ -101,7 +101,8 @@ def compare(scans: Path, references: Path, output: Path, model: Path | None) -> 
 
 
 def main() -> None:
-    parser, parts = argparse.ArgumentParser(description=__doc__), {one.__name__: one for one in (dess, simulated, tse)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts = {one.__name__: one for one in (dess, simulated, tse)}
     parser.add_argument("part", choices=parts)
     parser.add_argument("output", type=Path)
     parser.add_argument("--model", type=Path)

@@ -34,7 +34,8 @@ def thickness_mm(slices: np.ndarray, pixel_mm: np.ndarray) -> float:
 
 def remove_specks(mask: np.ndarray) -> np.ndarray:
     """Keep major pieces, and minor ones that touch a major piece of another label, as islands of cartilage do."""
-    cleaned, minor = mask.copy("K"), []
+    cleaned = mask.copy("K")
+    minor = []
     for label, box in enumerate(ndimage.find_objects(mask), 1):
         if box:
             pieces, sizes = pieces_of(mask[box] == label)
@@ -44,7 +45,8 @@ def remove_specks(mask: np.ndarray) -> np.ndarray:
                 voxels = np.stack([axis[chosen] + part.start for axis, part in zip(where, box, strict=True)])
                 cleaned[*voxels] = 0
                 minor.append((label, voxels, own[chosen]))
-    steps, last = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])[..., None], np.c_[list(mask.shape)] - 1
+    steps = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])[..., None]
+    last = np.c_[list(mask.shape)] - 1
     touches = [np.any([cleaned[*(voxels + step).clip(0, last)] for step in steps], 0) for _, voxels, _ in minor]
     for (label, voxels, own), touching in zip(minor, touches, strict=True):
         cleaned[*voxels[:, np.isin(own, own[touching])]] = label

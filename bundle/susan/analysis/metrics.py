@@ -41,7 +41,8 @@ def score(predicted: np.ndarray, reference: np.ndarray, spacing: Sequence[float]
     (box,) = ndimage.find_objects((predicted | reference).view(np.uint8))
     borders = (mask & ~ndimage.binary_erosion(mask) for mask in (predicted[box], reference[box]))
     ours, theirs = (np.argwhere(border) * spacing for border in borders)
-    there, back = KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]
+    there = KDTree(theirs).query(ours)[0]
+    back = KDTree(ours).query(theirs)[0]
     hd95 = max(np.percentile(there, 95), np.percentile(back, 95))
     return Scores(*overlaps, float(np.concatenate([there, back]).mean()), float(hd95))
 

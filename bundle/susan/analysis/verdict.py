@@ -40,7 +40,8 @@ def anatomy_doubts(
         if not (mask == label).any():
             doubts.append(f"no {name} found")
         elif expected:
-            found, usual = measure(mask, spacing, label), expected[label - 1]
+            found = measure(mask, spacing, label)
+            usual = expected[label - 1]
             if not usual["least_ml"] / VOLUME_MARGIN <= found.volume_ml <= usual["most_ml"] * VOLUME_MARGIN:
                 span = f"{usual['least_ml']:.3g} to {usual['most_ml']:.3g} ml"
                 doubts.append(f"{name} is {found.volume_ml:.3g} ml, against {span} in the labelled scans")

@@ -29,5 +29,6 @@ def compare(
     from susan.evaluation.comparison import Comparison, parse_methods
     from susan.io.labels import parse_label_map
 
-    named, scans = parse_methods(methods, renumber), Path(images or reference)
+    named = parse_methods(methods, renumber)
+    scans = Path(images or reference)
     return Comparison(Path(reference), named, scans, labels, parse_label_map(label_map)).write(Path(output))

@@ -26,7 +26,9 @@ def demo(output: Path | str, *, max_steps: int = 200, device: str | None = None)
     from susan.runtime.installation import shipped
 
     output = Path(output)
-    data, run, before = output / "simulated", output / "run", output / "simulated" / "before"
+    data = output / "simulated"
+    run = output / "run"
+    before = output / "simulated" / "before"
     logger.info("Simulating %d knees in a noisy, fat-suppressed sequence.", len(SEEDS))
     write_cohort(data, shipped("shape.npz"), Protocol("pd-fs", noise=(0.25, 0.3), sequence=1), SEEDS)
     logger.info("Shipped model: %s", segment(data / "images", before, device=device).summary)

@@ -26,5 +26,6 @@ def evaluate(
     from susan.evaluation.scoring import pair_masks, score_pairs
     from susan.io.labels import label_names, parse_label_map
 
-    pairing, names = pair_masks(Path(predicted), Path(reference)), label_names(labels) if labels else ()
+    pairing = pair_masks(Path(predicted), Path(reference))
+    names = label_names(labels) if labels else ()
     return score_pairs(pairing, Path(output), parse_label_map(label_map), names)

@@ -26,5 +26,6 @@ def measure(
     from susan.io.labels import label_names, parse_label_map
     from susan.knee.morphometry.measuring import measure_folder
 
-    maps, names = Path(map) if map else None, label_names(labels) if labels else []
+    maps = Path(map) if map else None
+    names = label_names(labels) if labels else []
     return measure_folder(Path(masks), Path(output), maps, names, parse_label_map(label_map))

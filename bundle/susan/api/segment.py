@@ -71,7 +71,8 @@ def segment(
     import nibabel as nib
 
     with tempfile.TemporaryDirectory() as temporary:
-        scan, folder = Path(temporary, "image.nii"), Path(output or Path(temporary, "masks"))
+        scan = Path(temporary, "image.nii")
+        folder = Path(output or Path(temporary, "masks"))
         nib.save(input.from_image(input), scan)  # a copy, as saving gives an image the file's name
         outcome = batch(scan, folder)
         (row,) = outcome.rows

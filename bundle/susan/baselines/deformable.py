@@ -63,7 +63,8 @@ def working_copy(scan: Volume) -> Volume:
     """
     field_mm = _field_mm(scan.grid)
     coarse = coarsened(scan.sliced(), field_mm / WORKING_PIXELS)
-    spacing, array = coarse.grid.spacing, coarse.array.clip(*np.percentile(coarse.array, [0.5, 99.5]))
+    spacing = coarse.grid.spacing
+    array = coarse.array.clip(*np.percentile(coarse.array, [0.5, 99.5]))
     slopes = np.gradient(ndimage.gaussian_filter(array, SMOOTHING * field_mm / spacing), *spacing)
     edges = np.linalg.norm(slopes, axis=0)
     usual = ndimage.gaussian_filter(edges, NEIGHBOURHOOD * field_mm / spacing) + FLAT * (edges.mean() or 1)
@@ -90,7 +91,8 @@ def deform(moving: Volume, region: np.ndarray, fixed: Volume, mirror: bool = Fal
     frame = from_matvec(fixed.grid.directions)  # in which the spline's lattice lies along the axes
     (spans,) = ndimage.find_objects(region.view(np.uint8))
     box = moving.grid.box(np.array([span.start for span in spans]), np.array(region[spans].shape))
-    framed, fits = fixed.moved(np.linalg.inv(frame)), []
+    framed = fixed.moved(np.linalg.inv(frame))
+    fits = []
     for mirrored in (False, True)[: 1 + mirror]:
         after = centred(box, fixed.grid, mirrored) @ frame
         placed = moving.moved(np.linalg.inv(after))

@@ -63,9 +63,11 @@ class Vote:
 
     def agreement(self, mask: np.ndarray) -> list[float]:
         """The Dice of the mean voter with `mask`, for each label after the background."""
-        voters, found = self.sums.sum(0).clip(min=1e-9), []
+        voters = self.sums.sum(0).clip(min=1e-9)
+        found = []
         for label, total in enumerate(self.sums[1:], 1):
-            shares, chosen = total / voters, mask == label
+            shares = total / voters
+            chosen = mask == label
             found.append(float(2 * shares[chosen].sum() / max(chosen.sum() + shares.sum(), 1)))
         return found
 
@@ -82,7 +84,8 @@ def _geometry(grid: Grid) -> tuple[list[Any], ...]:
 def _resampled(volume: Volume, grid: Grid, transform: Any, interpolator: str, outside: float) -> np.ndarray:
     import SimpleITK as sitk
 
-    image, (size, *target) = sitk.GetImageFromArray(volume.array.T), _geometry(grid)
+    image = sitk.GetImageFromArray(volume.array.T)
+    (size, *target) = _geometry(grid)
     for place, value in zip(
         (image.SetOrigin, image.SetSpacing, image.SetDirection), _geometry(volume.grid)[1:], strict=True
     ):

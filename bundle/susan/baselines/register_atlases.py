@@ -26,7 +26,9 @@ class RegisterAtlasesd(Transform):
     def __init__(self, registrations: Registrations, names: Sequence[str], method: str) -> None:
         if str(method) not in METHODS:
             raise UsageError(f"--method is {' or '.join(METHODS)}; got {str(method)!r}")
-        self.registrations, self.names, self.is_direct = registrations, names, str(method) == "direct"
+        self.registrations = registrations
+        self.names = names
+        self.is_direct = str(method) == "direct"
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         scan, grid = data["scan"], data["scan"].grid.sliced()
@@ -36,7 +38,8 @@ class RegisterAtlasesd(Transform):
         matches: list[float] = []
         for atlas, warp in ((one.atlas, one.warp) for one in found if one.warp):
             carrier = Carrier(warp, fixed.grid)
-            moved, labels = carrier.image(atlas.image, fixed.grid), carrier.labels(atlas.read_labels(), grid)
+            moved = carrier.image(atlas.image, fixed.grid)
+            labels = carrier.labels(atlas.read_labels(), grid)
             plain.add(labels)
             matches.append(similarity(moved, fixed.array))
             if not self.is_direct:

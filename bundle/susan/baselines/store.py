@@ -44,7 +44,9 @@ class Registrations:
     def __init__(self, atlases: Sequence[Atlas], folder: Path, mirror: bool, jobs: int | None = None) -> None:
         if jobs is not None and (type(jobs) is not int or jobs < 1):
             raise UsageError(f"--jobs is a whole number from 1; got {jobs!r}")
-        self.atlases, self.folder, self.mirror = atlases, folder, mirror
+        self.atlases = atlases
+        self.folder = folder
+        self.mirror = mirror
         self.jobs = min(jobs or min(cpu_count(), DEFAULT_JOBS), len(atlases))
 
     def onto(self, fixed: Volume) -> list[Registered]:
@@ -67,7 +69,8 @@ class Registrations:
 
 def _register(moving: Volume, region: np.ndarray, fixed: Volume, mirror: bool, path: Path) -> None:
     load_itk()  # its many seconds are not the registration's
-    start, buffer = time.perf_counter(), io.BytesIO()
+    start = time.perf_counter()
+    buffer = io.BytesIO()
     try:
         parts = vars(deform(moving, region, fixed, mirror))
     except ScanError:

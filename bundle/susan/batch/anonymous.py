@@ -20,7 +20,8 @@ class Key:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
-        self.path, self.mark = self.folder.parent / f"{self.folder.name}-key.csv", folder / STATE_FOLDER / "anonymised"
+        self.path = self.folder.parent / f"{self.folder.name}-key.csv"
+        self.mark = folder / STATE_FOLDER / "anonymised"
         self.rows: dict[str, dict[str, str]] = {}
         self._notes: dict[str, str] = {}
 
@@ -37,7 +38,8 @@ class Key:
             raise UsageError(f"to go on with an anonymised batch, put its key back as {self.path}")
         if self.path.exists():
             self.rows = {row["case"]: row for _, row in read_table(self.path, COLUMNS)}
-        known, renamed = {(row["original"], row["input"]): name for name, row in self.rows.items()}, []
+        known = {(row["original"], row["input"]): name for name, row in self.rows.items()}
+        renamed = []
         last = max((int(name.rpartition("-")[2]) for name in self.rows), default=0)
         for case in cases:
             origin = (NAME_START + case.name).strip(), str(case.path.resolve()).strip()

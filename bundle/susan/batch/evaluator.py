@@ -61,13 +61,21 @@ class CaseEvaluator(Evaluator):
     ) -> None:
         self._on_device = torch.empty(0, device=device)  # other threads have another current GPU
         super().__init__(self._on_device.device, range(len(dataset)), decollate=False)
-        self.dataset, self.model, self.inferer, self.postprocessing = dataset, model, inferer, postprocessing
-        self.output_dir, self.labels, self.model_doubts, self.kind = output_dir, labels, model_doubts, kind
+        self.dataset = dataset
+        self.model = model
+        self.inferer = inferer
+        self.postprocessing = postprocessing
+        self.output_dir = output_dir
+        self.labels = labels
+        self.model_doubts = model_doubts
+        self.kind = kind
         self.settings = running.settings()
         config = running.running_workflow().parser[""]
-        self.formats, self.anonymise = config.get("formats"), bool(config.get("anonymise"))
+        self.formats = config.get("formats")
+        self.anonymise = bool(config.get("anonymise"))
         self.part = Part.parse(config.get("part")).divided(ranks.rank(), ranks.count())
-        self.workers, self._room = workers, Room()
+        self.workers = workers
+        self._room = Room()
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
 
     def run(self, global_epoch: int = 1) -> Outcome:  # type: ignore[override]
@@ -86,7 +94,8 @@ class CaseEvaluator(Evaluator):
             return outputs.write(index, partial(self._predict_in_room, self.dataset.data[index]))
 
         with outputs.opened():
-            own, self._rows = outputs.own(), list[Row]()
+            own = outputs.own()
+            self._rows = list[Row]()
             with (
                 tqdm(total=len(own), unit="scan", leave=False, disable=None) as self._bar,
                 closing(in_order(write, own, self.workers)) as self.data_loader,
@@ -111,7 +120,8 @@ class CaseEvaluator(Evaluator):
     def predict(self, item: dict[str, Any]) -> Product:
         data = self.process(item)
         scan = data["scan"]
-        array, grid = np.asarray(data["pred"][0]), current_grid(data["pred"])
+        array = np.asarray(data["pred"][0])
+        grid = current_grid(data["pred"])
         is_regridded = grid.shape != scan.grid.shape or not np.allclose(grid.affine, scan.grid.affine, atol=1e-3)
         result = Volume(array, grid) if is_regridded else Volume(array, scan.grid, scan.header)
         picture = (overlay if self.kind == "mask" else comparison)(scan, result)

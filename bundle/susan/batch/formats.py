@@ -52,7 +52,8 @@ class Formats:
         return replace(row, status="check", notes=notes) if doubts and row.mask else row
 
     def _encode(self, folder: Path, case: Case, formats: set[str]) -> dict[str, bytes]:
-        mask, files = read_labels(Case(case.name, folder / (case.name + MASK_SUFFIX)), len(self.segments)), {}
+        mask = read_labels(Case(case.name, folder / (case.name + MASK_SUFFIX)), len(self.segments))
+        files = {}
         if "slicer" in formats:
             files[SLICER_SUFFIX] = encode_slicer(mask, self.segments)
         if "dicom-seg" in formats:

@@ -40,8 +40,12 @@ class Outputs:
     ) -> None:
         if formats and not batch.labels:
             raise UsageError("--formats is for masks")
-        self.batch, self.cases, self.part, self.folder = batch, cases, part, batch.folder
-        self._formats, self._key = Formats(formats, batch.labels, cases), Key(self.folder)
+        self.batch = batch
+        self.cases = cases
+        self.part = part
+        self.folder = batch.folder
+        self._formats = Formats(formats, batch.labels, cases)
+        self._key = Key(self.folder)
         if batch.anonymous and "dicom-seg" in self._formats.formats:
             raise UsageError("a DICOM SEG keeps the patient's name, so --anonymise cannot go with it")
         self._turn = Turn(self.folder, part)

@@ -24,7 +24,8 @@ class Room:
     """Keeps the memory of the cases at work within bounds. One that needs more than there is works alone."""
 
     def __init__(self) -> None:
-        self._taken, self._changed = 0.0, threading.Condition()
+        self._taken = 0.0
+        self._changed = threading.Condition()
 
     @contextmanager
     def taken_by(self, grid: Grid) -> Iterator[None]:

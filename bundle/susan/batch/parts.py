@@ -36,7 +36,8 @@ class Turn:
     """One part's hold on a folder. Other parts of as many may hold it too, and nothing else."""
 
     def __init__(self, folder: Path, part: Part) -> None:
-        self.folder, self._kind = folder, f"-of-{part.count}"
+        self.folder = folder
+        self._kind = f"-of-{part.count}"
         self._name = f"lock-{part.number}{self._kind}" if part.count > 1 else "lock"
 
     @contextmanager

@@ -67,8 +67,12 @@ class Batch:
         labels: Sequence[str] = (),
         anonymous: bool = False,
     ) -> None:
-        self.labels, self.anonymous = list(labels), anonymous
-        self.folder, self.suffix, self.weights, self.settings = folder, suffix, weights, settings
+        self.labels = list(labels)
+        self.anonymous = anonymous
+        self.folder = folder
+        self.suffix = suffix
+        self.weights = weights
+        self.settings = settings
         self.mark = folder / STATE_FOLDER / "batch"
 
     def refuse_foreign(self) -> None:
@@ -94,7 +98,8 @@ class Batch:
 
     def with_other_parts(self, rows: list[Row], part: Part) -> list[Row] | None:
         """Store this part's rows. Returns those of all parts once each has ended, in this call or an earlier one."""
-        folder, key = self.folder / STATE_FOLDER / "parts", [self.suffix, self.weights, self.settings]
+        folder = self.folder / STATE_FOLDER / "parts"
+        key = [self.suffix, self.weights, self.settings]
         if part.count == 1:
             shutil.rmtree(folder, ignore_errors=True)
             return rows
@@ -118,12 +123,14 @@ class Batch:
 
     def _produce(self, case: Case, work: Callable[[], Product]) -> Row:
         name = case.name + self.suffix
-        output, path = self.folder / name, record_path(self.folder, name)
+        output = self.folder / name
+        path = record_path(self.folder, name)
         record = read_record(path)
         present = file_digest(output) if output.exists() else None
         if case.fault:
             raise ScanError(case.fault)
-        origin, scan = name_digest(case.path.resolve()), fingerprint(case)
+        origin = name_digest(case.path.resolve())
+        scan = fingerprint(case)
         if present and record and record["scan"] != scan and record["origin"] != origin:
             raise ScanError(f"{name} belongs to another scan of that name; choose another OUTPUT")
         key = [scan, case.echo, self.weights, self.settings]

@@ -52,7 +52,9 @@ def read_case_list(path: Path, *exclude: Path) -> list[Case]:
     cases: dict[str, Case] = {}
     faults = []
     for line, row in read_table(path, ("case", "use", "input")):
-        name, use, echo = row["case"].removeprefix(NAME_START), USE.get(row["use"].lower()), row.get("echo", "")
+        name = row["case"].removeprefix(NAME_START)
+        use = USE.get(row["use"].lower())
+        echo = row.get("echo", "")
         case = found_in(path.parent / row["input"]).get(name) if row["input"] else None
         if use is None:
             faults.append(f"line {line}: use is yes or no, not {row['use']!r}")

@@ -19,7 +19,8 @@ def update_copies(
 
     Returns the names of the files that are kept because they are not ours.
     """
-    path, mask = _record_path(folder, case), folder / (case + MASK_SUFFIX)
+    path = _record_path(folder, case)
+    mask = folder / (case + MASK_SUFFIX)
     record = read_record(path) or {"formats": [], "mask": None, "files": {}, "replaces": {}}
     wanted = {*formats, *record["formats"]}
     if not wanted:
@@ -33,7 +34,8 @@ def update_copies(
 
     # A DICOM segmentation also depends on the scan's files, and the names on the model.
     made_from = read_record(record_path(folder, case + MASK_SUFFIX)).get("key")
-    files, source = record["files"], [_digest(mask), made_from] if mask.exists() else None
+    files = record["files"]
+    source = [_digest(mask), made_from] if mask.exists() else None
     is_whole = all(state(suffix) == digest or not is_ours(suffix) for suffix, digest in files.items())
     if not (is_whole and source == record["mask"] and wanted == set(record["formats"])):
         contents = encode(wanted) if source else {}
@@ -52,11 +54,13 @@ def update_copies(
 
 def without_copies(cases: list[Case]) -> list[Case]:
     """Of a batch's mask and its Slicer file, only the one that was edited, or else the mask. Both, if both were."""
-    dropped, paths = set(), {case.path for case in cases}
+    dropped = set()
+    paths = {case.path for case in cases}
     for path in (path for path in paths if path.name.endswith(SLICER_SUFFIX)):
         for folder in path.parents:
             case = path.relative_to(folder).as_posix().removesuffix(SLICER_SUFFIX)
-            mask, record = folder / (case + MASK_SUFFIX), read_record(_record_path(folder, case))
+            mask = folder / (case + MASK_SUFFIX)
+            record = read_record(_record_path(folder, case))
             if record and mask in paths:
                 if _is_as_written(path, record):
                     dropped.add(path)

@@ -22,7 +22,8 @@ def discover(root: Path, *exclude: Path) -> list[Case]:
     """All cases at or below `root` and outside the folders `exclude`, sorted by name."""
     root = Path(os.path.abspath(root))  # noqa: PTH100 - resolve() would rename a linked file
     base = root if root.is_dir() else root.parent
-    cases, instances = [], []
+    cases = []
+    instances = []
     unreadable: list[Path] = []
     for path in _walk(root, exclude, unreadable):
         relative = path.relative_to(base).as_posix()

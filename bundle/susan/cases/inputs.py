@@ -19,7 +19,8 @@ def chosen_scans(
         return []
     if output is None:
         return choose_scans(find_cases(Path(folder)), series, echo)
-    inside, outside = Path(output).resolve(), Path(folder).resolve()
+    inside = Path(output).resolve()
+    outside = Path(folder).resolve()
     is_new_part = inside.is_relative_to(outside) and not (inside / STATE_FOLDER).exists() and inside.is_dir()
     if inside == outside or (is_new_part and find_cases(inside)):
         raise UsageError(

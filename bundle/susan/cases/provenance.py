@@ -27,7 +27,8 @@ def batch_masks(folder: Path) -> list[tuple[Case, dict[str, Any]]]:
 
 def batch_mask(folder: Path, record: dict[str, Any]) -> Case | None:
     """An edited Slicer file wins over the NIfTI."""
-    case, name = record["row"]["case"], record["row"]["mask"]
+    case = record["row"]["case"]
+    name = record["row"]["mask"]
     files = [Case(case, path) for path in (folder / name, folder / (case + SLICER_SUFFIX)) if path.exists()]
     masks = without_copies(files) if name.endswith(MASK_SUFFIX) else []
     return only_one([_with_record(one, folder, record) for one in masks]) if masks else None
@@ -40,7 +41,8 @@ def only_one(masks: list[Case]) -> Case:
 
 
 def _with_record(mask: Case, folder: Path, record: dict[str, Any]) -> Case:
-    row, about = record["row"], record.get("about", {})
+    row = record["row"]
+    about = record.get("about", {})
     if mask.path.name.endswith(SLICER_SUFFIX):
         is_ours = is_unedited_copy(folder, row["case"], record["output"])
     else:

@@ -32,7 +32,10 @@ def studies_root(path: Path) -> Path | None:
 
 def studies_cases(root: Path, found: list[Case]) -> list[Case]:
     """Gives the files that were `found` the names of their cases, and leaves one mask a case: the last correction."""
-    objects, records, cases, masks = _read(root)["objects"], _records(root), [], defaultdict(list)
+    objects = _read(root)["objects"]
+    records = _records(root)
+    cases = []
+    masks = defaultdict(list)
     for case in found:
         key = case.path.name.removesuffix(image_suffix(case.path))
         if case.path.parent.parent == root / "labels":
@@ -76,14 +79,17 @@ class Studies:
         """`about` has the case's "name", "status" and "labels", and whatever else is to be kept."""
         plain = re.sub(r"[^A-Za-z0-9_]+", "-", about["name"])[-NAME_LENGTH:]  # MONAI Label cuts ids at a dot
         key, before = self._known.get(about["name"], (f"{about['status']}-{len(self._known) + 1:05}-{plain}", {}))
-        content, ours, is_correction = encode_nifti(mask), before.get("written", []), about["status"] == CORRECTED
+        content = encode_nifti(mask)
+        ours = before.get("written", [])
+        is_correction = about["status"] == CORRECTED
         edited = [tag for tag in TAGS if any(file_digest(path) not in ours for path in self._masks(key, tag))]
         if is_correction and edited:
             raise ScanError("it was corrected both in OUTPUT and in STUDIES; the latter is kept")
         # As in a batch, the record goes first, and names the old masks too.
         about = about | {"format": FORMAT, "written": [*ours, hashlib.sha256(content).hexdigest()]}
         write_json(self.root / RECORDS / f"{key}.json", about | {"mask": None})
-        self._known[about["name"]], self._added[key] = (key, about), about
+        self._known[about["name"]] = (key, about)
+        self._added[key] = about
         write_bytes(self.root / (key + EXTENSION), encode_nifti(scan))
         for tag in TAGS[: 1 + is_correction]:
             if tag not in edited:

@@ -66,7 +66,8 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
 
     if name not in susan.COMMANDS + FOR_THE_PAPERS:
         raise UsageError(f"no such command\n\n{_overview()}")
-    command, calls = _command(name), []
+    command = _command(name)
+    calls = []
     signature = inspect.signature(command)
 
     @functools.wraps(command)
@@ -79,7 +80,8 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
     ]
     record.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     asks_help = {"-h", "--help"} & set(arguments)
-    hints, words = typing.get_type_hints(command), name.split()
+    hints = typing.get_type_hints(command)
+    words = name.split()
     flags = [one[2:].partition("=")[0] for one in arguments if one[:2] == "--" and not asks_help]
     for flag in flags:
         if flags.count(flag) > 1:

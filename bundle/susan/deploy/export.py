@@ -17,7 +17,8 @@ def export_run(run: Path, file: Path) -> None:
     if not (run / "run.json").is_file():
         raise UsageError(f"{run} is not the folder of a run")
     check_format(run)
-    inference, contents = read_json(run / "configs" / "inference.json"), {}
+    inference = read_json(run / "configs" / "inference.json")
+    contents = {}
     if UNFINISHED in inference["model_doubts"]:
         raise UsageError(f"{run} cannot be exported: {UNFINISHED}")
     for name in (name for name in BUNDLE_FILES if (run / name).is_file()):

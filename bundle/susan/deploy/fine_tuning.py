@@ -29,9 +29,11 @@ def fine_tune() -> Outcome | None:
     parser = running.running_workflow().parser
     if not running.is_from_monai_label(parser[""]):
         return None
-    resolver, config = parser.ref_resolver, parser[""]
+    resolver = parser.ref_resolver
+    config = parser[""]
     resolver.resolved_content.update(dict.fromkeys(filter(None, resolver.items)))
-    pairs, root = config["train"]["dataset"]["data"], running.bundle_root()
+    pairs = config["train"]["dataset"]["data"]
+    root = running.bundle_root()
     if not pairs or not (studies := studies_root(Path(pairs[0]["label"]).parent)):
         raise UsageError("Train needs corrected masks that were submitted to a local studies folder")
     if root == BUNDLE_ROOT.resolve():
@@ -42,9 +44,11 @@ def fine_tune() -> Outcome | None:
 
 
 def _learn(root: Path, studies: Path, steps: int, device: str) -> Outcome:
-    model, numbers = read_json(root / "configs/inference.json"), (root / FOLDER).glob("[0-9][0-9][0-9]")
+    model = read_json(root / "configs/inference.json")
+    numbers = (root / FOLDER).glob("[0-9][0-9][0-9]")
     number = 1 + max((int(path.name) for path in numbers), default=0)
-    folder, run = root / FOLDER / f"{number:03}", root / FOLDER / "unfinished"
+    folder = root / FOLDER / f"{number:03}"
+    run = root / FOLDER / "unfinished"
     shutil.rmtree(run, ignore_errors=True)
     workflow = partial(Workflow, start_dir=root, output_dir=run, max_steps=steps, seed=number, device=device)
     if model.get("knee"):

@@ -31,14 +31,16 @@ class Review:
     """Scans are recognised by their bytes: in `scans` where that is given, else where the batch read them."""
 
     def __init__(self, batch: Path, scans: Path | None) -> None:
-        self.batch, self.masks = batch, sorted(batch_masks(batch), key=lambda one: ORDER.index(one[0].verdict))
+        self.batch = batch
+        self.masks = sorted(batch_masks(batch), key=lambda one: ORDER.index(one[0].verdict))
         if not self.masks:
             raise UsageError(f"{batch} holds no masks from `susan segment`")
         self._sources = {} if scans else Key(batch).column("input")
         self._scans = dict(_by_bytes(find_cases(scans, batch))) if scans else {}
 
     def write(self, folder: Path) -> Outcome:
-        studies, counts = Studies(folder), Counter[str]()
+        studies = Studies(folder)
+        counts = Counter[str]()
         try:
             for index, (mask, record) in enumerate(tqdm(self.masks, unit="scan", leave=False, disable=None), 1):
                 try:
@@ -56,13 +58,15 @@ class Review:
 
     def _add(self, studies: Studies, mask: Case, record: dict[str, Any]) -> None:
         echo = record["about"]["echo"] if "about" in record else (record["key"] or [None, None])[1]
-        known, origin = studies.about(mask.scan), {"scan": [record["scan"], echo], "mask": file_digest(mask.path)}
+        known = studies.about(mask.scan)
+        origin = {"scan": [record["scan"], echo], "mask": file_digest(mask.path)}
         if known and known["scan"] != origin["scan"]:
             raise ScanError("STUDIES holds another scan of that name")
         if known and known["mask"] == origin["mask"] and not mask.fault:
             return
         case = replace(self._scan_of(mask, record), echo=echo, skipped="")
-        scan, labels = read_scan(case), read_labels(mask)
+        scan = read_scan(case)
+        labels = read_labels(mask)
         names = mask.label_names or knee_names(labels.array)
         about = {"name": mask.scan, "status": mask.verdict, "notes": record["row"]["notes"], "labels": list(names)}
         about |= origin | {"side": mask.side, "subject": record.get("about", {}).get("subject", "")}

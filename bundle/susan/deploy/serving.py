@@ -53,7 +53,8 @@ def serve(studies: Path, model: Path | None, app: Path, port: int) -> None:
 
 def copy_bundle(model: Path | None, copy: Path) -> None:
     """A copy that is there stays as it is, since it may have been trained."""
-    source, origin = model or BUNDLE_ROOT, copy / "origin.json"
+    source = model or BUNDLE_ROOT
+    origin = copy / "origin.json"
     digest = weights_digest(source)
     if copy.exists():
         if model and not model.samefile(copy) and not (origin.exists() and read_json(origin)["weights"] == digest):
@@ -83,7 +84,8 @@ def _migrate(configs: Path) -> None:
 
 def _show_labels(configs: Path, wanted: Collection[str]) -> None:
     """A knee model serves the patella and the menisci to a batch that had them, or a submitted mask would lose them."""
-    inference, metadata = read_json(configs / "inference.json"), read_json(configs / "metadata.json")
+    inference = read_json(configs / "inference.json")
+    metadata = read_json(configs / "metadata.json")
     if inference.get("knee"):
         switches = {"patella": "patella" in wanted}
         if "menisci" in inference:

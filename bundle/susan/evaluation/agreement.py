@@ -26,7 +26,8 @@ class Agreement(NamedTuple):
 
 def agreement(reference: np.ndarray, mask: np.ndarray) -> Agreement:
     """Bland and Altman's figures, and ICC(2,1): two-way, absolute agreement, for single measurements."""
-    count, differences = len(reference), mask - reference
+    count = len(reference)
+    differences = mask - reference
     if not count:
         return Agreement(0)
     found = Agreement(count, float(reference.mean()), bias := float(differences.mean()))
@@ -37,7 +38,9 @@ def agreement(reference: np.ndarray, mask: np.ndarray) -> Agreement:
     if count < 3 or not np.ptp(reference):
         return found
     # Mean squares between cases, between the two raters, and of the error.
-    cases, raters, error = float((mask + reference).var(ddof=1)) / 2, count * bias**2 / 2, variance / 2
+    cases = float((mask + reference).var(ddof=1)) / 2
+    raters = count * bias**2 / 2
+    error = variance / 2
     icc = (cases - error) / (cases + error + 2 * (raters - error) / count)
     return found._replace(slope=float(np.cov(reference, mask)[0, 1] / reference.var(ddof=1)), icc=icc)
 
@@ -56,7 +59,8 @@ def paired_measures(reference: Sequence[Row], mask: Sequence[Row]) -> list[Row]:
 
 def agreements(pairs: Sequence[Row]) -> list[Row]:
     """By GROUP, and over all slice spacings where there are several."""
-    groups, spacings = defaultdict(list), len({row["slice_mm"] for row in pairs})
+    groups = defaultdict(list)
+    spacings = len({row["slice_mm"] for row in pairs})
     for row in pairs:
         for spacing in (ALL, row["slice_mm"])[spacings == 1 :]:
             groups[tuple((row | {"slice_mm": spacing})[key] for key in GROUP)].append(row)

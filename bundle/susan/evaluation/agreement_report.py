@@ -26,8 +26,10 @@ def _plot(pairs: Sequence[Row], titles: dict[Any, str]) -> str:
     from matplotlib.figure import Figure
 
     panels = list(dict.fromkeys((row["label"], row["region"]) for row in pairs))
-    methods, lines = list(dict.fromkeys(row["method"] for row in pairs)), -(-len(panels) // PANELS)
-    figure, drawn = Figure((12, 2.4 * lines + 0.6), layout="constrained"), list[Any]()
+    methods = list(dict.fromkeys(row["method"] for row in pairs))
+    lines = -(-len(panels) // PANELS)
+    figure = Figure((12, 2.4 * lines + 0.6), layout="constrained")
+    drawn = list[Any]()
     for index, (label, region) in enumerate(panels, 1):
         axes = figure.add_subplot(lines, PANELS, index)
         own = [row for row in pairs if (row["label"], row["region"]) == (label, region) and row["mask"] is not None]

@@ -70,7 +70,8 @@ class Comparison:
         labels: str | Sequence[str] | None,
         label_map: dict[int, int],
     ) -> None:
-        self.methods, self.label_map = methods, label_map
+        self.methods = methods
+        self.label_map = label_map
         self.warnings: list[str] = []
         self.measured: list[Row] = []
         found = find_cases(reference, *(method.folder for method in methods if method.folder != reference))
@@ -82,7 +83,8 @@ class Comparison:
         self.scans = {truth.name: scan for scan, truth in pair(scans, self.references).pairs}
         if images != reference and not self.scans:
             raise UsageError(f"no scan in {images} has the name of a reference")
-        every, unused = self.references, {name for name, scan in self.scans.items() if scan.skipped}
+        every = self.references
+        unused = {name for name, scan in self.scans.items() if scan.skipped}
         if images != reference and is_case_list(images):
             unused |= {case.name for case in every} - self.scans.keys()
         self.references = [case for case in every if case.name not in unused]
@@ -106,7 +108,8 @@ class Comparison:
         return Outcome(summary, report, int(any(row["missing"] for row in rows)), rows, warnings)
 
     def _check_references(self, folder: Path, highest: int) -> list[int]:
-        labels, counts = set(), Counter(map(case_name, self.references))
+        labels = set()
+        counts = Counter(map(case_name, self.references))
         faults = [f"{count} files pair by the name {name}" for name, count in counts.items() if count > 1]
         for case in tqdm(self.references, "Checking", unit="scan", leave=False, disable=None):
             try:
@@ -140,9 +143,11 @@ class Comparison:
             return np.zeros_like(truth.array), truth, str(error).replace("--label_map", "--renumber")
 
     def _rows(self) -> list[Row]:
-        rows, records = [], [trained_on(method.folder) for method in self.methods]
+        rows = []
+        records = [trained_on(method.folder) for method in self.methods]
         for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
-            stored, name = read_labels(case, label_map=self.label_map), case_name(case)
+            stored = read_labels(case, label_map=self.label_map)
+            name = case_name(case)
             subject = self.scans.get(case.name, case).subject or case.subject or name
             side = self.scans.get(case.name, case).side
             expected = morphometry(stored, self.names, side).measure().rows
@@ -159,7 +164,8 @@ class Comparison:
         return rows
 
     def _warn(self, method: Method, rows: list[Row]) -> None:
-        cases, found = {row["case"]: row for row in rows}.values(), []
+        cases = {row["case"]: row for row in rows}.values()
+        found = []
         for column, wording in (
             ("missing", "{}, so scored as empty: {}"),
             ("trained_on", "its model has seen, {}: {}"),
@@ -178,10 +184,12 @@ class Comparison:
         for row in rows:
             if row["method"] == method.name and not (row["missing"] or np.isnan(row["dice"])):
                 dice.setdefault(row["case"], []).append(row["dice"])
-        cases, found = {case_name(case): case for case in self.references}, []
+        cases = {case_name(case): case for case in self.references}
+        found = []
         for mean, name in sorted((float(np.mean(values)), name) for name, values in dice.items())[:WORST]:
             array, truth, _ = self._mask(method, cases[name], read_labels(cases[name], label_map=self.label_map))
-            scan, mask = self._scan(cases[name], truth), Volume(array, truth.grid)
+            scan = self._scan(cases[name], truth)
+            mask = Volume(array, truth.grid)
             found.append(Worst(method.name, name, mean, overlay(scan, mask, truth), overlay(scan, truth)))
         return found
 

@@ -31,7 +31,8 @@ def write_comparison(
     """Returns a summary for the terminal, and the page."""
     titles: dict[Any, str] = {**dict(enumerate(names, 1)), MEAN: "mean of labels"}
     scores = BySubject(rows)
-    summaries, tests = scores.summaries(), scores.tests()
+    summaries = scores.summaries()
+    tests = scores.tests()
     missing, empty = (
         Counter((row["method"], label) for row in chosen for label in (row["label"], MEAN))
         for chosen in (
@@ -67,10 +68,12 @@ def _box_plots(scores: BySubject, metric: str, titles: dict[Any, str]) -> str:
 
     panels = {label: methods for (own, label), methods in scores.values.items() if own == metric}
     names = list(next(iter(panels.values())))
-    columns, lines = min(len(panels), PANELS), -(-len(panels) // PANELS)
+    columns = min(len(panels), PANELS)
+    lines = -(-len(panels) // PANELS)
     figure = Figure((12, lines * (0.9 + 0.33 * len(names))), layout="constrained")
     for index, (label, methods) in enumerate(panels.items()):
-        axes, places = figure.add_subplot(lines, columns, index + 1), range(0, -len(names), -1)
+        axes = figure.add_subplot(lines, columns, index + 1)
+        places = range(0, -len(names), -1)
         every = np.concatenate(list(methods.values()))
         beyond = 1.2 * every[np.isfinite(every)].max(initial=1)
         drawn = [values[~np.isnan(values)].clip(max=beyond) for values in methods.values()]

@@ -27,7 +27,8 @@ logger = logging.getLogger(__name__)
 
 def pair_masks(predicted: Path, reference: Path, exclude: Path | None = None) -> Pairing:
     """By name, or whatever their names where both are single files. Images beside the masks are left out."""
-    masks, references = find_cases(predicted, exclude or reference), find_cases(reference, predicted)
+    masks = find_cases(predicted, exclude or reference)
+    references = find_cases(reference, predicted)
     if predicted.is_file() and reference.is_file() and len(masks) == len(references) == 1:
         return Pairing([(masks[0], references[0])])
     pairing = pair(label_maps(masks), given_labels(label_maps(references)))
@@ -75,14 +76,17 @@ class EvaluationJob:
     def __init__(
         self, evaluator: CaseEvaluator, pairs: Sequence[tuple[Case, Case]], label_map: dict[int, int] | None = None
     ) -> None:
-        self.evaluator, self.pairs, self.label_map = evaluator, pairs, label_map
+        self.evaluator = evaluator
+        self.pairs = pairs
+        self.label_map = label_map
 
     def run(self) -> Outcome:
         if self.evaluator.anonymise:
             raise UsageError("--anonymise is for inference; the scores would name the cases")
         if self.evaluator.part.count > 1:
             raise UsageError("an evaluation takes one process: split the inference, and score it with `susan evaluate`")
-        rows, pairing = self.evaluator.run().rows, Pairing()
+        rows = self.evaluator.run().rows
+        pairing = Pairing()
         folder = Path(self.evaluator.output_dir)
         for row, (image, reference) in zip(rows, self.pairs, strict=True):
             if row.weights:  # neither failed, nor a mask of the user's own

@@ -37,7 +37,8 @@ def summarise(values: np.ndarray) -> Summary:
     if not len(values):
         return Summary(0)
     sd = float(values.std(ddof=1)) if len(values) > 1 else math.nan
-    mean, median = float(values.mean()), float(np.median(values))
+    mean = float(values.mean())
+    median = float(np.median(values))
     return Summary(len(values), mean, sd, *_interval(values, np.mean), median, *_interval(values, np.median))
 
 
@@ -64,7 +65,8 @@ def _interval(values: np.ndarray, statistic: Callable[..., np.ndarray]) -> tuple
     """The percentile bootstrap, seeded. One subject has none."""
     if len(values) < 2:
         return math.nan, math.nan
-    random, blocks = np.random.default_rng(0), 10
+    random = np.random.default_rng(0)
+    blocks = 10
     drawn = [statistic(random.choice(values, (RESAMPLES // blocks, len(values))), axis=1) for _ in range(blocks)]
     low, high = np.percentile(drawn, INTERVAL, method="inverted_cdf")
     return float(low), float(high)

@@ -20,7 +20,8 @@ def open_itk(path: Path) -> list[Stored]:
     if (voxels := voxel_file(path)) and not voxels.exists():
         raise ScanError(f"its voxels are in {voxels.name}, which is missing")
     reader.ReadImageInformation()
-    size, components = reader.GetSize(), reader.GetNumberOfComponents()
+    size = reader.GetSize()
+    components = reader.GetNumberOfComponents()
     fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if re.match(r"Segment\d+_", key)}
     if fields and reader.HasMetaDataKey(PARAMETERS):
         fields[PARAMETERS] = reader.GetMetaData(PARAMETERS)

@@ -68,7 +68,8 @@ def read_scan(case: Case) -> Volume:
     if count := np.count_nonzero(broken):
         volume.notes.append(f"{count} non-finite voxels (NaN or infinite) were filled in")
     low, high = end_percentiles(array[~broken] if count else array, 0.1)
-    least, most = low - HOT * (high - low), high + HOT * (high - low)
+    least = low - HOT * (high - low)
+    most = high + HOT * (high - low)
     if high > low and (count or array.min() < least or array.max() > most):
         broken |= (array > most) | (array < least)
         if hot := np.count_nonzero(broken) - count:
@@ -101,7 +102,8 @@ def _fill(array: np.ndarray, broken: np.ndarray, background: float) -> None:
     """Give each broken voxel the mean of its sound neighbours, or the background value where it has none."""
     where = np.nonzero(broken)
     array[where] = 0
-    total, count = np.zeros(len(where[0])), np.zeros(len(where[0]))
+    total = np.zeros(len(where[0]))
+    count = np.zeros(len(where[0]))
     for axis in range(3):
         for step in (-1, 1):
             moved = np.clip(where[axis] + step, 0, array.shape[axis] - 1)

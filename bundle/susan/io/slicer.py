@@ -25,7 +25,8 @@ def encode_slicer(mask: Volume, segments: Sequence[Segment]) -> bytes:
     def coded(code: Code | None) -> str:
         return "^".join(("SCT", *code)) if code else "^^"
 
-    lps, extent = LPS_TO_RAS @ mask.grid.affine, [end for size in mask.grid.shape for end in (0, size - 1)]
+    lps = LPS_TO_RAS @ mask.grid.affine
+    extent = [end for size in mask.grid.shape for end in (0, size - 1)]
     geometry = "".join(f"{value};" for value in [*mask.grid.affine.ravel().tolist(), *extent])
     lines = [
         *("NRRD0004", "type: unsigned char", "dimension: 3", "space: left-posterior-superior"),
@@ -62,14 +63,14 @@ def merged_segments(layers: Sequence[Stored], names: Sequence[str]) -> Volume:
     found = [{key.removeprefix(one): fields[key] for key in fields if key.startswith(one)} for one in prefixes]
     given = [segment.get("Name", "Segment_0") for segment in found]
     are_unnamed = all(re.fullmatch(r"Segment_\d+", name) and name not in names for name in given)
-    arrays, regions, taken = [layer.read() for layer in layers], [], {0: ""}
+    arrays = [layer.read() for layer in layers]
+    regions = []
+    taken = {0: ""}
     for index, segment in enumerate(found):
         # Before version 4.11, Slicer gave each segment a layer of its own, and wrote neither field.
-        layer, value, name = (
-            int(segment.get("Layer", index)),
-            int(segment.get("LabelValue", 1)),
-            segment.get("Name", ""),
-        )
+        layer = int(segment.get("Layer", index))
+        value = int(segment.get("LabelValue", 1))
+        name = segment.get("Name", "")
         if not 0 <= layer < len(arrays):
             raise ScanError(f"its segment {name!r} lies in a layer that the file does not hold")
         if not (region := arrays[layer] == value).any():

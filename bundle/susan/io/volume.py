@@ -59,7 +59,8 @@ class Volume:
     def within(self, corners: Sequence[Sequence[float]]) -> "Volume":
         """Of a label map, the part between its scan's `view_corners`, widened so that no label is lost."""
         ends = np.rint(nib.affines.apply_affine(np.linalg.inv(self.grid.affine), corners)).astype(int)
-        first, stop = ends.min(0).clip(min=0), ends.max(0) + 1
+        first = ends.min(0).clip(min=0)
+        stop = ends.max(0) + 1
         sides = zip(first, stop, box_around(self.array > 0), strict=True)
         return self.part([slice(min(low, own.start), max(high, own.stop)) for low, high, own in sides])
 

@@ -37,13 +37,15 @@ class StartingModel:
     """The weights of the model in `folder`, or of the shipped one. A model of one stage gets the shipped second."""
 
     def __init__(self, folder: Path | str | None, knee: bool = True) -> None:
-        config, root = read_json(model_config(folder, "inference.json")), Path(folder or BUNDLE_ROOT)
+        config = read_json(model_config(folder, "inference.json"))
+        root = Path(folder or BUNDLE_ROOT)
         if knee and not config.get("knee"):
             raise UsageError(f"{root} is from `susan train`; adapt starts from the shipped model or an adapted one")
         if knee and config["model_doubts"]:
             raise UsageError(f"{root} cannot be started from: {config['model_doubts'][0]}")
         check_format(root)
-        self.weights, self.digest = load_tensors(root / WEIGHTS["target"]), file_digest(root / WEIGHTS["target"])
+        self.weights = load_tensors(root / WEIGHTS["target"])
+        self.digest = file_digest(root / WEIGHTS["target"])
         self.second_stage = (root if config.get("cartilage_def") else BUNDLE_ROOT) / SECOND_STAGE
 
     @property
@@ -81,10 +83,14 @@ class AdaptationJob(TrainingJob):
         self.patches = patches
 
     def conclude(self) -> tuple[str, list[str]]:
-        method, evaluator = self.trainer.method, self._evaluator()
-        network, names, labelled = evaluator.model.load(), evaluator.labels, self.cohort.labelled[:CHECKED_SCANS]
+        method = self.trainer.method
+        evaluator = self._evaluator()
+        network = evaluator.model.load()
+        names = evaluator.labels
+        labelled = self.cohort.labelled[:CHECKED_SCANS]
         members = labelled or varied_targets(self.cohort, CHECKED_SCANS)
-        scores, results = [], []
+        scores = []
+        results = []
         steps = evaluator.postprocessing.transforms  # type: ignore[attr-defined]
         second = next((step.model.load() for step in steps if isinstance(step, RefineCartilaged)), None)
         for is_adapted in (False, True):

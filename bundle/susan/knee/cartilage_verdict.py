@@ -50,7 +50,8 @@ def cartilage_signs(scan: Volume, mask: Volume, fit: Fit) -> list[RegionSigns]:
 
 def cartilage_doubts(signs: list[RegionSigns]) -> list[str]:
     """Return a sentence for each region that is too bright, and one for all the others that lie on no edge."""
-    doubts, edgeless = [], []
+    doubts = []
+    edgeless = []
     for region in signs:
         if region.in_fat > MAX_IN_FAT:
             doubts.append(f"{region.in_fat:.0%} of the {region.name} is as bright as fat")
@@ -77,7 +78,8 @@ def _around_cartilage(scan: Volume, mask: Volume) -> tuple[np.ndarray, Volume]:
 
 
 def _signs_on_bone(signal: np.ndarray, mask: Volume, fit: Fit, bone: int) -> Iterator[RegionSigns]:
-    labels, pixel_mm = mask.array, mask.grid.spacing[1:]
+    labels = mask.array
+    pixel_mm = mask.grid.spacing[1:]
     cartilage = labels == BONES[bone] + 1
     near = ndimage.maximum_filter(cartilage, (1, *(2 * np.rint(NEAR_MM / pixel_mm).astype(int) + 1)))
     marrow = signal[near & (labels == BONES[bone])]

@@ -34,7 +34,8 @@ class CleanKneed(Transform):
     """
 
     def __init__(self, shape_model: Path | str, patella: bool = False) -> None:
-        self.shape_model, self.patella = Path(shape_model), patella
+        self.shape_model = Path(shape_model)
+        self.patella = patella
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         whole = torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).cpu()
@@ -43,7 +44,9 @@ class CleanKneed(Transform):
         for axis, own in enumerate(box, 1):
             for margin in (whole.movedim(axis, 1)[:, : own.start], whole.movedim(axis, 1)[:, own.stop :]):
                 margin[0], margin[1:] = 1, 0
-        grid, prediction, image = scan.part(box).grid, whole[:, *box], torch.from_numpy(scan.array[box])
+        grid = scan.part(box).grid
+        prediction = whole[:, *box]
+        image = torch.from_numpy(scan.array[box])
         blank = image.amax(0) <= image.min() + BLANK  # in every slice, so no dark tissue
         before = _decided(_cleared(prediction, blank))
         fit = fit_mask(load_shape_model(self.shape_model), Volume(before, grid))

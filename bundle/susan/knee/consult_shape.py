@@ -24,7 +24,8 @@ class ConsultShaped(Transform):
     """
 
     def __init__(self, profiles: Path | str, weight: float) -> None:
-        self.profiles, self.weight = Path(profiles), weight
+        self.profiles = Path(profiles)
+        self.weight = weight
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         if "fit" not in data:

@@ -21,16 +21,19 @@ class FitShaped(Transform):
     """Adds "pred", a mask on the grid of "scan", and "doubts"."""
 
     def __init__(self, shape_model: Path | str, profiles: Path | str) -> None:
-        self.shape_model, self.profiles = Path(shape_model), Path(profiles)
+        self.shape_model = Path(shape_model)
+        self.profiles = Path(profiles)
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        given, model = data["scan"], load_shape_model(self.shape_model)
+        given = data["scan"]
+        model = load_shape_model(self.shape_model)
         if (given.grid.spacing * given.grid.shape).min() < LEAST_EXTENT_MM:
             return data | {"pred": as_tensor(np.zeros(given.grid.shape, np.uint8), given.grid), "doubts": [NO_KNEE]}
         scan = given.sliced()
         mask, support, twist = segment_knee(model, load_profiles(self.profiles), scan)
         box = scan.in_view()
-        scan, mask = scan.part(box), replace(mask.part(box), is_cropped=True)
+        scan = scan.part(box)
+        mask = replace(mask.part(box), is_cropped=True)
         fit = fit_mask(model, mask)
         doubts = fit_doubts(support, twist) or (
             knee_doubts(knee_signs(fit, mask, scan.array, False)) if fit else [NO_KNEE]

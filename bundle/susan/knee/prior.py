@@ -31,7 +31,8 @@ def fit_mask(model: ShapeModel, mask: Volume) -> Fit | None:
 
 def bone_surfaces(mask: Volume) -> list[np.ndarray]:
     """Points on the pieces of bone that touch their cartilage most, of one knee."""
-    chosen, middle = np.zeros_like(mask.array), None
+    chosen = np.zeros_like(mask.array)
+    middle = None
     for label in BONES:
         box = box_around(mask.array == label, 1)
         pieces, sizes = pieces_of(mask.array[box] == label)
@@ -57,10 +58,12 @@ def cartilage_nodes(model: ShapeModel, bone: int) -> np.ndarray:
 def excess_mm(fit: Fit, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """For the background and labels 1 to 6, how far each voxel of a grid lies outside where it is allowed."""
     points = apply_affine(affine, np.indices(shape).reshape(3, -1).T)
-    fields, depth = [], np.full(len(points), -np.inf)
+    fields = []
+    depth = np.full(len(points), -np.inf)
     for index, bone in enumerate(fit.model.bones):
         onto = fit.to_template(index, points)
-        distance, beyond = bone.distance_beside(onto), np.abs(onto - onto.clip(CORNER, CORNER + SHAPE))
+        distance = bone.distance_beside(onto)
+        beyond = np.abs(onto - onto.clip(CORNER, CORNER + SHAPE))
         slack = BONE_SLACK_MM + SHAFT_SLACK * beyond[:, 2]
         bed, _ = KDTree(cartilage_nodes(fit.model, index)).query(onto, distance_upper_bound=3 * CARTILAGE_SLACK_MM)
         fields += [distance - slack, bed.clip(max=3 * CARTILAGE_SLACK_MM) - CARTILAGE_SLACK_MM]

@@ -22,7 +22,10 @@ class PseudoLabeld(Transform):
     def __init__(
         self, network: torch.nn.Module, inferer: Inferer, clean: Callable[[dict], dict], least: Sequence[float]
     ) -> None:
-        self.network, self.inferer, self.clean, self.least = network.eval(), inferer, clean, least
+        self.network = network.eval()
+        self.inferer = inferer
+        self.clean = clean
+        self.least = least
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         image = data["image"][None].to(next(self.network.parameters()).device)

@@ -21,7 +21,10 @@ class SimulatedKnees:
     """Knee n of an endless series, in the nth of `planes`, repeated. Batches draw from `pool` knees at a time."""
 
     def __init__(self, knee: RandKneed, planes: Sequence[str], pool: int, seed: int) -> None:
-        self.knee, self.planes, self.pool, self.seed = knee, planes, pool, seed
+        self.knee = knee
+        self.planes = planes
+        self.pool = pool
+        self.seed = seed
         self._kept = lru_cache(pool + 2 if knee.layers else 2 * pool)(self._draw)
 
     def __getitem__(self, number: int) -> dict[str, Any]:
@@ -56,9 +59,16 @@ class SimulatedBatches(torch.utils.data.Dataset):
         slices: int,
         seed: int,
     ) -> None:
-        self.knees, self.scanner, self.target, self.transform = knees, scanner, target, transform
-        self.sizes, self.batch_size, self.knee_steps = sizes, batch_size, knee_steps
-        self.classes, self.slices, self.seed = classes, slices, seed
+        self.knees = knees
+        self.scanner = scanner
+        self.target = target
+        self.transform = transform
+        self.sizes = sizes
+        self.batch_size = batch_size
+        self.knee_steps = knee_steps
+        self.classes = classes
+        self.slices = slices
+        self.seed = seed
         # Every scan alike, however thin its slices, and mostly the slices that show the knee.
         chances = np.array([(1 if one.is_labelled else EMPTY_CHANCE) / len(one.volume) for one in target])
         self._chances = chances / (chances.sum() or 1)
@@ -67,7 +77,8 @@ class SimulatedBatches(torch.utils.data.Dataset):
         return self.knee_steps * self.knees.pool
 
     def __getitem__(self, step: int) -> dict[str, torch.Tensor]:
-        random, size = np.random.default_rng([self.seed, 1, step]), self.sizes[step % len(self.sizes)]
+        random = np.random.default_rng([self.seed, 1, step])
+        size = self.sizes[step % len(self.sizes)]
         count = round(self.batch_size * (self.sizes[0] / size) ** 2)
         for transform in (self.scanner, self.transform):
             transform.set_random_state(int(random.integers(2**31)))

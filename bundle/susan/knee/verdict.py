@@ -48,10 +48,16 @@ class Signs:
 
 
 def knee_signs(fit: Fit, mask: Volume, image: np.ndarray, patella: bool) -> Signs:
-    to_voxels, last = np.linalg.inv(mask.grid.affine), np.array(mask.grid.shape) - 1
-    misfit, in_view, on_bone, covered, beds = [], [], [], [], []
+    to_voxels = np.linalg.inv(mask.grid.affine)
+    last = np.array(mask.grid.shape) - 1
+    misfit = []
+    in_view = []
+    on_bone = []
+    covered = []
+    beds = []
     for index, label in enumerate(BONES[: 2 + patella]):
-        bone, cartilage = surface_points(mask, label, 6000), surface_points(mask, label + 1, 3000)
+        bone = surface_points(mask, label, 6000)
+        cartilage = surface_points(mask, label + 1, 3000)
         # A second knee is no misfit of the first; it shows in `beside`.
         errors = np.abs(fit.errors_mm(index, bone[np.abs(apply_affine(fit.pose, bone)[:, 0]) < KNEE_WIDTH_MM][:1500]))
         misfit.append(float(errors.clip(max=10).mean()) if len(errors) else np.inf)
@@ -112,11 +118,13 @@ def _surroundings(fit: Fit, image: Volume, beds: np.ndarray) -> tuple[float, flo
     small = ndimage.uniform_filter(image.array, steps.tolist())[:: steps[0], :: steps[1], :: steps[2]]
     voxels = np.moveaxis(np.indices(small.shape, np.float32), 0, -1) * steps
     points = apply_affine(fit.pose @ image.grid.affine, voxels) * fit.knee.size
-    radius, level = np.hypot(points[..., 0], points[..., 1]), np.abs(points[..., 2]) < 45
+    radius = np.hypot(points[..., 0], points[..., 1])
+    level = np.abs(points[..., 2]) < 45
     around = small[level & (radius < 55)]
     if not len(around) or not len(beds):
         return 1.0, 0.0
-    air, tissue = np.percentile(small, 1), np.percentile(around, 65)
+    air = np.percentile(small, 1)
+    tissue = np.percentile(around, 65)
     signal = (small - air) / max(tissue - air, 1e-6)
     cube = 2 * np.rint((VOID_MM / (steps * image.grid.spacing) - 1) / 2).astype(int).clip(min=0) + 1
     brightest = ndimage.maximum_filter(signal, cube.tolist())[tuple((beds // steps).T)]

@@ -24,7 +24,9 @@ class SliceSegmenter(Inferer):
     """
 
     def __init__(self, slices: int = 1, context_mm: float | None = None, mirror: bool = False) -> None:
-        self.slices, self.context_mm, self.mirror = slices, context_mm, mirror
+        self.slices = slices
+        self.context_mm = context_mm
+        self.mirror = mirror
 
     def predict(self, images: torch.Tensor, network: Any) -> torch.Tensor:
         return network(images).contiguous().softmax(1)
@@ -37,10 +39,12 @@ class SliceSegmenter(Inferer):
         return (torch.stack(results) if len(results) > 1 else results[0][None]).transpose(1, 2)
 
     def _volume(self, image: MetaTensor, network: Any) -> torch.Tensor:
-        volume, step = image.as_subclass(torch.Tensor)[0], neighbour_step(image, self.context_mm)
+        volume = image.as_subclass(torch.Tensor)[0]
+        step = neighbour_step(image, self.context_mm)
         is_sagittal = bool(image.affine.reshape(4, 4)[:3, 0].abs().argmax() == 0)
         size = max(1, (CUDA_PIXELS if volume.is_cuda else CPU_PIXELS) // volume[0].numel())
-        results, first = torch.empty(0), 0
+        results = torch.empty(0)
+        first = 0
         while first < len(volume):
             group = range(first, min(first + size, len(volume)))
             try:
@@ -52,7 +56,8 @@ class SliceSegmenter(Inferer):
                 size //= 2
                 continue
             results = results if first else torch.empty(len(volume), *result.shape[1:])
-            results[first : group.stop], first = result, group.stop
+            results[first : group.stop] = result
+            first = group.stop
         return results
 
     def _both_ways(self, stacks: torch.Tensor, network: Any, is_sagittal: bool) -> torch.Tensor:

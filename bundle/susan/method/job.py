@@ -19,7 +19,9 @@ EXAMPLES = 4  # scans in the report
 
 class TrainingJob:
     def __init__(self, trainer: SusanTrainer) -> None:
-        self.trainer, self.folder, self.cohort = trainer, trainer.run_folder, trainer.run_folder.cohort
+        self.trainer = trainer
+        self.folder = trainer.run_folder
+        self.cohort = trainer.run_folder.cohort
 
     def run(self) -> Outcome:
         if ranks.rank():
@@ -50,7 +52,8 @@ class TrainingJob:
 
     def _examples(self) -> dict[str, list[Example]]:
         """From the saved bundle, so that a run that could not be used fails here."""
-        source, target = self.cohort.source, self.cohort.target
+        source = self.cohort.source
+        target = self.cohort.target
         examples = {"Masks": self._apply(target or source, EXAMPLES)}
         if self.trainer.method.F:
             for title, members, contrast in (
@@ -67,7 +70,8 @@ class TrainingJob:
         return [Example(product.picture, "; ".join(product.doubts)) for product in products]
 
     def _report(self, warnings: list[str], examples: dict[str, list[Example]]) -> Path:
-        trainer, weights = self.trainer, self.folder.weights_digest()
+        trainer = self.trainer
+        weights = self.folder.weights_digest()
         facts = {"Scans": str(self.cohort)} | trainer.facts()
         curves = {"Training losses": trainer.history.losses, "Validation": trainer.history.validations}
         labels = written_labels(self.cohort.labels, bool(self.folder.shape_model), patella=False)

@@ -84,8 +84,12 @@ class Susan(nn.Module):
         averaging: float = 0.0,
     ) -> None:
         super().__init__()
-        self.B, self.loss, self.weights = B, segmentation_loss, weights
-        self.translation, self.self_training, self.augmentation = translation, self_training, augmentation
+        self.B = B
+        self.loss = segmentation_loss
+        self.weights = weights
+        self.translation = translation
+        self.self_training = self_training
+        self.augmentation = augmentation
         self.averaged = copy.deepcopy(B).requires_grad_(False) if averaging else None
         self._follower = Follower(self.averaged, B, averaging) if self.averaged else None
         self.F = translation.F if translation else None
@@ -112,7 +116,9 @@ class Susan(nn.Module):
         inputs: dict[str, Tensor] = {}
         masks: dict[str, Tensor] = {}
         if t := self.translation:
-            x_t, y_t, masks["seg"] = x[: t.batch], y[: t.batch], M_x[: t.batch]
+            x_t = x[: t.batch]
+            y_t = y[: t.batch]
+            masks["seg"] = M_x[: t.batch]
             result.F_x, M_f = t.F.dual(x_t)
             inputs |= {"seg": result.F_x, "y": y_t}
         if self.weights["direct"]:
@@ -123,7 +129,8 @@ class Susan(nn.Module):
             inputs["labelled"], masks["labelled"] = _augmented(s.augmentation if s else None, *labelled)
 
         # One batch, so that B's normalisation statistics are those of everything that it sees.
-        together, sizes = torch.cat(list(inputs.values())), [len(part) for part in inputs.values()]
+        together = torch.cat(list(inputs.values()))
+        sizes = [len(part) for part in inputs.values()]
         translated, logits = B.dual(together, sum(sizes[:2])) if t else (together, B(together))
         M_b = dict(zip(inputs, logits.split(sizes), strict=True))
         result.terms = {name: self.loss(M_b[name], mask) for name, mask in masks.items()}

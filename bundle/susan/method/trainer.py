@@ -19,7 +19,8 @@ class SusanTrainer(ResumableTrainer):
     @contextmanager
     def seeded(self, *key: int) -> Iterator[None]:
         """Within it, dropout and augmentation depend on the run's seed and `key` alone."""
-        device, method = self.state.device, self.method
+        device = self.state.device
+        method = self.method
         seeds = np.random.SeedSequence([self.dataset.seed, *key]).generate_state(3).tolist()
         for augmentation in (method.augmentation, method.self_training and method.self_training.augmentation):
             if isinstance(augmentation, Randomizable):
@@ -40,7 +41,8 @@ class SusanTrainer(ResumableTrainer):
         self.run_folder.save_model(self.method.model, self.method.F)
 
     def losses(self, step: int, batch: dict[str, torch.Tensor]) -> tuple[dict[str, torch.Tensor], Losses]:
-        method, (x, M_x, y, M_y, labelled) = self.method, self.unpack(batch)
+        method = self.method
+        (x, M_x, y, M_y, labelled) = self.unpack(batch)
         with self.seeded(self.batch_number(step)), self.autocast():
             result = method.generator_pass(x, M_x, y, self.progress, step, M_y, labelled)
             judging = method.discriminator_loss(x, y, result)

@@ -58,7 +58,9 @@ class Validation(Choice):
         max_batches: int | None = None,
     ) -> None:
         super().__init__(times)
-        self.dataset, self.criterion, self.labels = dataset, criterion, labels
+        self.dataset = dataset
+        self.criterion = criterion
+        self.labels = labels
         self.batches = min(max_batches or len(dataset), len(dataset))
 
     @torch.no_grad()

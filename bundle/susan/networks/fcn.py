@@ -22,7 +22,8 @@ class FCN8s(nn.Module):
         super().__init__()
         if translation or len(widths) != len(CONVOLUTIONS) + 1:
             raise ValueError(f"FCN-8s takes six widths, and does not translate; got {widths=}, {translation=}")
-        self.stages, inputs = nn.ModuleList(), slices
+        self.stages = nn.ModuleList()
+        inputs = slices
         for count, width in zip(CONVOLUTIONS, widths, strict=False):
             layers: list[nn.Module] = []
             for _ in range(count):

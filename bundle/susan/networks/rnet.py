@@ -45,11 +45,16 @@ class RNet(nn.Module):
             raise ValueError(
                 f"slices must be odd; see RNet for the other options. Got {blocks=}, {translation=}, {slices=}"
             )
-        self.slices, self.translation, self.per_image_levels, self.fold = slices, translation, per_image_levels, fold
+        self.slices = slices
+        self.translation = translation
+        self.per_image_levels = per_image_levels
+        self.fold = fold
         self.inputs = slices * fold**2
         self.skips_full_resolution = blocks == "refined"
         self.stem: nn.Module = nn.Identity()
-        self.down, self.up, self.merge = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
+        self.down = nn.ModuleList()
+        self.up = nn.ModuleList()
+        self.merge = nn.ModuleList()
         (self._add_refined if blocks == "refined" else self._add_pix2pix)(widths)
         self.detail = nn.ModuleList(_residual(width) for width in widths[:detail_levels])
         self.segmentation_head = nn.Conv2d(widths[0], classes * fold**2, 1)

@@ -41,7 +41,8 @@ def elastix(
     compared. It raises RuntimeError where the scans drift apart.
     """
     itk = load_itk()
-    parameters, before = itk.ParameterObject.New(), itk.ParameterObject.New()
+    parameters = itk.ParameterObject.New()
+    before = itk.ParameterObject.New()
     chosen = {key: tuple(map(str, np.ravel(value))) for key, value in (COMMON | dict(settings)).items()}
     parameters.AddParameterMap(dict(parameters.GetDefaultParameterMap(kind)) | chosen)
 

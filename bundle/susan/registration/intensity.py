@@ -31,7 +31,8 @@ def evened(volume: Volume) -> Volume:
     """Without the coil's shading: tissue is about 1 everywhere, and air about 0."""
     air, level = tissue_range(volume.array)
     array = ((volume.array - air) / level).astype(np.float32)
-    tissue, width = (array > TISSUE).astype(np.float32), np.rint(2.45 * SHADING_MM / volume.grid.spacing) // 2 * 2 + 1
+    tissue = (array > TISSUE).astype(np.float32)
+    width = np.rint(2.45 * SHADING_MM / volume.grid.spacing) // 2 * 2 + 1
 
     def around(values: np.ndarray) -> np.ndarray:
         return ndimage.uniform_filter(ndimage.uniform_filter(values, width.astype(int)), width.astype(int))

@@ -10,14 +10,16 @@ from susan.io.volume import Volume
 
 def respaced(grid: Grid, spacing: np.ndarray) -> Grid:
     """The same axes and centre, and about the same field of view."""
-    step, old = spacing / grid.spacing, np.array(grid.shape)
+    step = spacing / grid.spacing
+    old = np.array(grid.shape)
     shape = np.maximum(np.rint(old / step + 1e-3), 1).astype(int)
     return Grid(tuple(shape.tolist()), grid.affine @ from_matvec(np.diag(step), (old - 1 - step * (shape - 1)) / 2))
 
 
 def coarsened(volume: Volume, millimetres: float) -> Volume:
     """Averaged to voxels of that size, along the axes where they are finer."""
-    grid, array = respaced(volume.grid, volume.grid.spacing.clip(min=millimetres)), volume.array
+    grid = respaced(volume.grid, volume.grid.spacing.clip(min=millimetres))
+    array = volume.array
     for axis, (at, step) in enumerate(_positions(volume.grid, grid)):
         weights = (1 - np.abs(np.arange(volume.grid.shape[axis]) - at[:, None]) / step).clip(min=0)
         array = _along(array, weights / weights.sum(1, keepdims=True), axis)
@@ -26,7 +28,8 @@ def coarsened(volume: Volume, millimetres: float) -> Volume:
 
 def refined(volume: Volume, spacing: np.ndarray) -> Volume:
     """By cubic B-spline, along the volume's own axes. It equals `resampled`, and is far quicker."""
-    grid, array = respaced(volume.grid, spacing), volume.array
+    grid = respaced(volume.grid, spacing)
+    array = volume.array
     for axis, (at, step) in enumerate(_positions(volume.grid, grid)):
         size = volume.grid.shape[axis]
         if abs(step - 1) * size > 1e-3:

@@ -46,7 +46,8 @@ class Alignment(NamedTuple):
 def align(moving: Volume, fixed: Volume) -> Alignment:
     """Starts from the headers and, where that fails, as for another day's scan, from the tissue's centres."""
     moving, fixed = (evened(coarsened(volume, WORKING_MM[1])) for volume in (moving, fixed))
-    coarse, detail = [coarsened(one, WORKING_MM[0]) for one in (moving, fixed)], [_detail(moving), _detail(fixed)]
+    coarse = [coarsened(one, WORKING_MM[0]) for one in (moving, fixed)]
+    detail = [_detail(moving), _detail(fixed)]
     found = []
     for start in (np.eye(4), from_matvec(np.eye(3), _centre(moving) - _centre(fixed))):
         found.append(_judged(moving, fixed, _elastix(detail, _elastix(coarse, start, **COARSE_PASS), **DETAIL_PASS)))
@@ -79,7 +80,8 @@ def _elastix(scans: list[Volume], start: np.ndarray, **settings: int) -> np.ndar
 def _judged(moving: Volume, fixed: Volume, to_moving: np.ndarray) -> Alignment:
     """Any two knees look alike as a whole. Only in the same one does the detail lie in the same place throughout."""
     grid = respaced(fixed.grid, np.full(3, CHECK_MM))
-    ours, theirs = resampled(fixed, grid, is_linear=True), resampled(moving, grid, to_moving, is_linear=True)
+    ours = resampled(fixed, grid, is_linear=True)
+    theirs = resampled(moving, grid, to_moving, is_linear=True)
     least_mm3 = min((one.array > TISSUE).sum() * one.grid.spacing.prod() for one in (moving, fixed))
     both = np.isfinite(ours + theirs)
     tissue = both & ((ours > TISSUE) | (theirs > TISSUE))
@@ -87,7 +89,8 @@ def _judged(moving: Volume, fixed: Volume, to_moving: np.ndarray) -> Alignment:
     filled = (_block_means(both) > 0.9) & (_block_means(tissue) > 0.6)
     if filled.sum() < LEAST_BLOCKS:
         return Alignment(to_moving, 0.0, shared, is_small=True)
-    ours, theirs = _edges(ours), _edges(theirs)
+    ours = _edges(ours)
+    theirs = _edges(theirs)
     shifted = [np.roll(theirs, step, axis) for axis in (1, 2, 3) for step in (-CHECK_SHIFT, CHECK_SHIFT)]
     # Squared cosines between the slopes, less what chance would give, so that either contrast may be the brighter.
     matches = [(ours * one).sum(0) ** 2 - (ours**2).sum(0) * (one**2).sum(0) / 3 for one in (theirs, *shifted)]

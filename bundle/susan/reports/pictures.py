@@ -50,7 +50,9 @@ def overlay(scan: Volume, mask: Volume, guide: Volume | None = None) -> str:
 
 def comparison(scan: Volume, *others: Volume) -> str:
     """The scan above its translation and any further volumes, which cover the same field of view."""
-    plane, count, strips = scan.grid.plane, len(scan.in_slice_order()), []
+    plane = scan.grid.plane
+    count = len(scan.in_slice_order())
+    strips = []
     for volume in (scan, *others):
         indices = ((_spread(np.arange(count)) + 0.5) * len(volume.in_slice_order(plane)) / count).astype(int)
         strips.append(_windowed(_strip(volume, plane, indices, Image.Resampling.BILINEAR, scan)))

@@ -18,10 +18,8 @@ def shipped(name: str) -> Path:
 
 def model_config(model: Path | str | None, name: str, kind: str = "segmentation") -> Path:
     """Of a run folder of that `kind` or, with None, of the shipped knee model."""
-    path, wanted = (
-        Path(model or BUNDLE_ROOT) / "configs" / name,
-        f"--model takes the folder of a {TRAINED_BY[kind]} run",
-    )
+    path = Path(model or BUNDLE_ROOT) / "configs" / name
+    wanted = f"--model takes the folder of a {TRAINED_BY[kind]} run"
     inference = path.with_name("inference.json")
     if inference.is_file() and (found := read_json(inference).get("kind", "segmentation")) != kind:
         raise UsageError(f"{wanted}, and {model} is from {TRAINED_BY[found]}")

@@ -113,7 +113,9 @@ class TrainedModel:
         device: torch.device | str,
         translates: bool = False,
     ) -> None:
-        self.root, self.device, contrast = Path(bundle_root).resolve(), device, str(contrast)
+        self.root = Path(bundle_root).resolve()
+        self.device = device
+        contrast = str(contrast)
         if contrast not in WEIGHTS:
             raise UsageError(f"the contrast is source or target; got {contrast!r}")
         if self.root != running.bundle_root():  # other settings can fit the weights, and give a wrong mask
@@ -122,7 +124,8 @@ class TrainedModel:
         if untrained is None or (translates and forward is None):
             raise UsageError(f"{self.root} was trained without translation, so it has no network F")
         self.contrast = contrast
-        self.path, self._untrained = self.root / WEIGHTS[contrast], untrained
+        self.path = self.root / WEIGHTS[contrast]
+        self._untrained = untrained
 
     @cached_property
     def network(self) -> Any:

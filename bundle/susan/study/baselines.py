@@ -27,10 +27,14 @@ def write_baselines(atlases: Atlases, test: Path, masks: Path) -> list[float]:
     The oracle is the one registered atlas with the best mean Dice against the reference. In the unregistered vote, the
     fields of view are only centred on each other.
     """
-    seconds, classes = [], len(atlases.labels) + 1
+    seconds = []
+    classes = len(atlases.labels) + 1
     for image, reference in tqdm(labelled_scans(test), "Registering", unit="scan", leave=False, disable=None):
-        fixed, truth = working_copy(read_scan(image)), read_labels(reference)
-        vote, best, highest = Vote(classes, truth.grid.shape), np.zeros_like(truth.array), 0.0
+        fixed = working_copy(read_scan(image))
+        truth = read_labels(reference)
+        vote = Vote(classes, truth.grid.shape)
+        best = np.zeros_like(truth.array)
+        highest = 0.0
         for atlas, warp, spent in atlases.registrations.onto(fixed):
             labels = atlas.read_labels()
             seconds.append(spent)
@@ -39,7 +43,8 @@ def write_baselines(atlases: Atlases, test: Path, masks: Path) -> list[float]:
                 mask = Carrier(warp, fixed.grid).labels(labels, truth.grid)
                 found = np.nanmean([dice(mask == label, truth.array == label) for label in range(1, classes)])
                 if found > highest:
-                    best, highest = np.where(mask == UNSEEN, 0, mask), float(found)
+                    best = np.where(mask == UNSEEN, 0, mask)
+                    highest = float(found)
         for name, mask in ((ORACLE, best), (UNREGISTERED, vote.winners())):
             content = encode_nifti(Volume(remove_specks(mask), truth.grid, truth.header))
             write_bytes(masks / name / (Path(image.name).name + MASK_SUFFIX), content)

@@ -41,7 +41,8 @@ def split(
     if unknown := sorted(set(never_test) - set(subjects)):
         raise UsageError(f"--never_test takes subjects of TARGET, such as {subjects[0]}; got {', '.join(unknown)}")
     candidates = np.random.default_rng(seed).permutation([one for one in subjects if one not in never_test]).tolist()
-    tested, placed = candidates[: round(TEST_SHARE * len(subjects))], []
+    tested = candidates[: round(TEST_SHARE * len(subjects))]
+    placed = []
     tested_scans = {member.image_digest for member in target if subject_of(member) in tested}
     for members, usual, of_tested in ((source, SOURCE, LEFT_OUT), (target, TRAINING, TEST)):
         numbers = {name: number for number, name in enumerate(sorted(set(map(subject_of, members))), 1)}

@@ -70,8 +70,13 @@ class Study:
                 raise UsageError(f"--{name} is above zero; got {value}")
         if settings.seed < 0:
             raise UsageError(f"--seed is a whole number from 0; got {settings.seed}")
-        self.output, self.settings, self.device, self.jobs = output, settings, device, jobs
-        self.data, self.runs, self.masks = output / "data", output / "runs", output / "masks"
+        self.output = output
+        self.settings = settings
+        self.device = device
+        self.jobs = jobs
+        self.data = output / "data"
+        self.runs = output / "runs"
+        self.masks = output / "masks"
         has_gpu = torch.cuda.is_available() and device != "cpu"
         self.size = ("full" if has_gpu else "small") if settings.size == "auto" else settings.size
         self.results: dict[str, dict[str, Any]] = {}
@@ -79,7 +84,8 @@ class Study:
 
     def run(self, source: Path, target: Path) -> Outcome:
         require_extra("registration", "the study")
-        settings, label_map = self.settings, parse_label_map(self.settings.label_map)
+        settings = self.settings
+        label_map = parse_label_map(self.settings.label_map)
         self.labels = label_names(settings.labels or usual_names(stored_labels(source, label_map)))
         cohorts = [self._checked(name, folder, label_map) for name, folder in (("SOURCE", source), ("TARGET", target))]
         if {one.image_digest for one in cohorts[0].source} & {one.image_digest for one in cohorts[1].source}:
@@ -129,7 +135,9 @@ class Study:
         self.results[name] = read_json(path)
 
     def _train(self, name: str) -> dict[str, Any]:
-        settings, arm, run = self.settings, ARMS[name], self.runs / name
+        settings = self.settings
+        arm = ARMS[name]
+        run = self.runs / name
         share = TRAINING_SHARE * arm.share / sum(one.share for one in ARMS.values())
         limits = {"max_minutes": settings.minutes and settings.minutes * share, "max_steps": settings.max_steps}
         options = limits | {"labels": self.labels, "seed": settings.seed, "device": self.device}
@@ -140,7 +148,8 @@ class Study:
     def _timed(self, name: str, command: Callable[[Path, Path], Outcome]) -> dict[str, Any]:
         """An interrupted batch starts again, or its time would be too short."""
         shutil.rmtree(self.masks / name, ignore_errors=True)
-        start, rows = time.perf_counter(), command(self.data / TEST / "images", self.masks / name).rows
+        start = time.perf_counter()
+        rows = command(self.data / TEST / "images", self.masks / name).rows
         if all(row.status == "failed" for row in rows):
             raise SusanError(f"{name} gave no mask at all: {rows[0].notes}")
         seconds = (time.perf_counter() - start) / len(rows)
@@ -154,7 +163,8 @@ class Study:
 
     def _choose_atlases(self) -> dict[str, Any]:
         """All source scans, or as many as the budget allows by the time that one registration takes."""
-        pairs, tests = labelled_scans(self.data / SOURCE), labelled_scans(self.data / TEST)
+        pairs = labelled_scans(self.data / SOURCE)
+        tests = labelled_scans(self.data / TEST)
         count = self.settings.atlases or len(pairs)
         if self.settings.minutes and not self.settings.atlases:
             whole = self._atlases(self.data / SOURCE).registrations

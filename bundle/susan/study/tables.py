@@ -31,7 +31,8 @@ def write_study(folder: Path, labels: Sequence[str], results: Results, facts: di
         methods = [f"{title}={folder / 'masks' / name}" for name, title in titles.items()]
         return BySubject(susan.compare(folder / "data" / TEST, folder / output, *methods, labels=labels).rows)
 
-    scores, sweep = compared("comparison", METHODS), compared("sweep", {name: ARMS[name].title for name in SWEEP})
+    scores = compared("comparison", METHODS)
+    sweep = compared("sweep", {name: ARMS[name].title for name in SWEEP})
     names: dict[Any, str] = {**dict(enumerate(labels, 1)), MEAN: "mean"}
     tables = {
         "table2": ("Table 2: the weight of the segmentation branch", _table_2(sweep, names, results)),

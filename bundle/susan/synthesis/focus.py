@@ -19,7 +19,8 @@ class CartilageFocus:
     """The region within `margin_mm` of the cartilage that the shipped model finds, or None where it has doubts."""
 
     def __init__(self, margin_mm: float, device: torch.device | str) -> None:
-        self.margin_mm, self.device = margin_mm, device
+        self.margin_mm = margin_mm
+        self.device = device
 
     @cached_property
     def _segmenter(self) -> CaseEvaluator:

@@ -30,11 +30,10 @@ class SynthesisFolder(RunFolder):
     def _write_model_configs(self, configs: Path) -> None:
         model = {"network_def": self.settings["network_def"], **self.learned, "model_doubts": [UNFINISHED]}
         write_json(configs / "inference.json", read_json(self.templates / "inference.json") | model)
-        metadata, network = (
-            read_json(self.templates / "metadata.json"),
-            running_workflow().parser.get_parsed_content("network_def"),
-        )
-        side, formats = getattr(network, "size", 64), metadata["network_data_format"]
+        metadata = read_json(self.templates / "metadata.json")
+        network = running_workflow().parser.get_parsed_content("network_def")
+        side = getattr(network, "size", 64)
+        formats = metadata["network_data_format"]
         for tensor, count, size in (
             (formats["inputs"]["image"], network.slices, side),
             (formats["outputs"]["pred"], network.outputs, side - 2 * network.margin),
@@ -51,7 +50,8 @@ class SynthesisJob:
     """The aligned scans wait in the run folder for a resume. They are patients' images, so they go when it ends."""
 
     def __init__(self, trainer: SynthesisTrainer) -> None:
-        self.trainer, self.folder = trainer, trainer.run_folder
+        self.trainer = trainer
+        self.folder = trainer.run_folder
         self.pairs: Pairs = self.folder.cohort
         self.aligned = self.folder.path / STATE_FOLDER / "aligned"
 
@@ -96,7 +96,8 @@ class SynthesisJob:
 
     def _examples(self) -> list[Example]:
         """From the saved bundle, so that a run that could not be used fails here."""
-        device, examples = self.trainer.state.device, []
+        device = self.trainer.state.device
+        examples = []
         bundle = Workflow([self.folder.path / "configs" / "inference.json"], cases=[], device=device).get("evaluator")
         for pair in self.pairs.aligned[:EXAMPLES]:
             given, true = np.nan_to_num(pair.voxels.astype(np.float32), nan=-SCALE)

@@ -38,7 +38,9 @@ def describe(scans: Sequence[tuple[str, float, list[float]]]) -> Seen:
 
 
 def likeness_doubts(scan: Volume, seen: Seen) -> list[str]:
-    doubts, (least, most), spacing = [], seen["slice_mm"], scan.grid.spacing[scan.grid.slice_axis]
+    doubts = []
+    (least, most) = seen["slice_mm"]
+    spacing = scan.grid.spacing[scan.grid.slice_axis]
     if scan.grid.plane != seen["plane"]:
         doubts.append(f"the scan is {scan.grid.plane}, but the model learned from {seen['plane']} scans")
     if not least / MAX_SPACING_RATIO <= spacing <= most * MAX_SPACING_RATIO:

@@ -48,14 +48,21 @@ class PairBatches(torch.utils.data.Dataset):
         validation: bool = False,
         augment: bool = False,
     ) -> None:
-        self.pairs, self.network, self.size, self.batch_size = pairs, network, size, batch_size
-        self.held_out, self.least_subjects, self.seed = held_out, least_subjects, seed
-        self.validation, self.augment = validation, augment
+        self.pairs = pairs
+        self.network = network
+        self.size = size
+        self.batch_size = batch_size
+        self.held_out = held_out
+        self.least_subjects = least_subjects
+        self.seed = seed
+        self.validation = validation
+        self.augment = augment
 
     @cached_property
     def parts(self) -> list[Part]:
         subjects = list(dict.fromkeys(pair.subject for pair in self.pairs.aligned))
-        random, parts = np.random.default_rng([self.seed, 0]), []
+        random = np.random.default_rng([self.seed, 0])
+        parts = []
         kept = random.permutation(subjects)[: max(1, round(self.held_out * len(subjects)))]
         for pair in self.pairs.aligned:
             tissue = (pair.voxels[:, :, ::4, ::4] > SCALE * (TISSUE - 1)).any(0) & np.isfinite(
@@ -87,7 +94,8 @@ class PairBatches(torch.utils.data.Dataset):
         return max(1, int(voxels) // (self.batch_size * self.network.outputs * self.size**2))
 
     def __getitem__(self, step: int) -> dict[str, torch.Tensor]:
-        random, margin = np.random.default_rng([self.seed, 1 + self.validation, step]), self.network.margin
+        random = np.random.default_rng([self.seed, 1 + self.validation, step])
+        margin = self.network.margin
         side = self.size + 2 * margin
         cut = [self._cut(random, side * 3 // 2 if self.augment else side) for _ in range(self.batch_size)]
         parts = [torch.from_numpy(np.stack(one)).float() for one in zip(*cut, strict=True)]
@@ -97,7 +105,8 @@ class PairBatches(torch.utils.data.Dataset):
 
     def _cut(self, random: np.random.Generator, side: int) -> tuple[np.ndarray, ...]:
         pair, allowed, centres = self.parts[random.integers(len(self.parts))]
-        shape, centre = pair.voxels.shape[1:], centres[random.integers(CENTRES)].astype(int)
+        shape = pair.voxels.shape[1:]
+        centre = centres[random.integers(CENTRES)].astype(int)
         centre[1:] = (
             random.integers(shape[1:]) if random.random() < AIR_SHARE else centre[1:] + random.integers(4, size=2)
         )
@@ -125,12 +134,17 @@ def _taken(array: np.ndarray, indices: list[np.ndarray]) -> np.ndarray:
 
 def _varied(parts: list[torch.Tensor], side: int, random: np.random.Generator) -> list[torch.Tensor]:
     """The image, and what must move with it."""
-    image, count = parts[0], len(parts[0])
-    angle, zoom = random.normal(0, 0.15, count), np.exp(random.uniform(-0.12, 0.12, count))
-    cosine, sine, zero = np.cos(angle) * zoom, np.sin(angle) * zoom, np.zeros(count)
+    image = parts[0]
+    count = len(parts[0])
+    angle = random.normal(0, 0.15, count)
+    zoom = np.exp(random.uniform(-0.12, 0.12, count))
+    cosine = np.cos(angle) * zoom
+    sine = np.sin(angle) * zoom
+    zero = np.zeros(count)
     matrix = torch.tensor(np.array([[cosine, -sine, zero], [sine, cosine, zero]])).movedim(-1, 0).float()
     where = functional.affine_grid(matrix * side / image.shape[-1], [count, 1, side, side], align_corners=False)
-    both, start = torch.cat(parts, 1), (image.shape[-1] - side) // 2
+    both = torch.cat(parts, 1)
+    start = (image.shape[-1] - side) // 2
     turned = functional.grid_sample(both[1::2], where[1::2], "bicubic", "border", align_corners=False)
     both = torch.cat([both[::2, :, start : start + side, start : start + side], turned])  # half keep their sharpness
     mirrored = torch.from_numpy(random.random(count) < 0.5).view(-1, 1, 1, 1)

@@ -73,7 +73,8 @@ class Pairs:
         require_extra("registration", "aligning pairs")
         sides = [chosen_scans(source_dir, series, echo), chosen_scans(target_dir, to_series, echo)]
         cases, faults = _paired(*([case for case in side if not case.skipped] for side in sides))
-        seen, intensities = [], []
+        seen = []
+        intensities = []
         for both in tqdm(cases, "Checking", unit="pair", leave=False, disable=None):
             scans = []
             for side, case in zip(("FROM", "TO"), both, strict=True):
@@ -90,12 +91,14 @@ class Pairs:
                 faults.append(f"{both[0].name}: FROM and TO are the same scan")
         if faults := faults + self._misfits():
             raise UsageError("\n  ".join(["the data cannot be trained on:", *faults]))
-        spacing, intensity = np.median([one.grid.spacing for one in self.target], 0), np.mean(intensities, 0)
+        spacing = np.median([one.grid.spacing for one in self.target], 0)
+        intensity = np.mean(intensities, 0)
         self.learned = {"spacing": spacing.round(6).tolist(), "intensity": intensity.tolist(), "seen": describe(seen)}
 
     def align(self, folder: Path) -> None:
         """Fills `aligned`, from files in `folder` so that memory does not grow with the cohort."""
-        faults, members = [], sorted(zip(self.source, self.target, strict=True), key=lambda both: both[0].digest)
+        faults = []
+        members = sorted(zip(self.source, self.target, strict=True), key=lambda both: both[0].digest)
         for source, target in tqdm(members, "Aligning", unit="pair", leave=False, disable=None):
             voxels, focus, record = (folder / f"{source.digest}{suffix}" for suffix in (".npy", ".focus", ".json"))
             if not record.exists():
@@ -124,7 +127,8 @@ class Pairs:
         return digests[0] != digests[1]
 
     def _misfits(self) -> list[str]:
-        counts, faults = Counter(one.digest for one in self.target), []
+        counts = Counter(one.digest for one in self.target)
+        faults = []
         if len(planes := sorted({one.grid.plane for one in self.source})) > 1:
             faults.append(f"FROM holds {' and '.join(planes)} scans; choose one plane with --series")
         if any(
@@ -160,14 +164,17 @@ def _paired(sources: list[Case], targets: list[Case]) -> tuple[list[tuple[Case, 
 
 
 def _aligned(source: Member, target: Member, path: Path, focus: Focus | None) -> dict[str, Any]:
-    moving, fixed = read_scan(source.image), read_scan(target.image)
+    moving = read_scan(source.image)
+    fixed = read_scan(target.image)
     found = align(moving, fixed)
     if found.fault:
         return {"fault": found.fault}
     moved = resampled(Volume(standardised(moving.array), moving.grid), target.grid, found.to_moving)
     covered = np.isfinite(moved)
     (box,) = ndimage.find_objects(covered.view(np.uint8))
-    moved, covered, truth = moved[box], covered[box], standardised(fixed.on(target.grid))[box]
+    moved = moved[box]
+    covered = covered[box]
+    truth = standardised(fixed.on(target.grid))[box]
     # Beyond its last slice a scan is continued, as when it is applied.
     depths = np.arange(len(moved))[:, None, None].clip(covered.argmax(0), len(moved) - 1 - covered[::-1].argmax(0))
     moved = np.nan_to_num(np.take_along_axis(moved, depths, 0), nan=np.nanmin(moved))

@@ -25,7 +25,11 @@ class PatchMLP(nn.Module):
         super().__init__()
         if slices % 2 == 0 or (size - block) % 2:
             raise ValueError(f"the block must lie in the middle of the patch; got {slices=}, {size=}, {block=}")
-        self.slices, self.size, self.block, self.tile, self.margin = slices, size, block, tile, (size - block) // 2
+        self.slices = slices
+        self.size = size
+        self.block = block
+        self.tile = tile
+        self.margin = (size - block) // 2
         self.first = nn.Linear(slices * size**2, widths[0])
         layers = [nn.Linear(*pair) for pair in pairwise([*widths, block**2])]
         self.rest = nn.Sequential(*(part for layer in layers for part in (nn.ReLU(), layer)))
@@ -36,9 +40,12 @@ class PatchMLP(nn.Module):
 
     def whole(self, stacks: torch.Tensor) -> torch.Tensor:
         """The same for every block of whole slices. The first layer is then a convolution with a stride of `block`."""
-        (count, _, height, width), margin, step = stacks.shape, self.margin, self.tile * self.block
+        (count, _, height, width) = stacks.shape
+        margin = self.margin
+        step = self.tile * self.block
         padding = (margin, margin + -width % self.block, margin, margin + -height % self.block)
-        padded, result = functional.pad(stacks, padding, mode="replicate"), stacks.new_empty(count, 1, height, width)
+        padded = functional.pad(stacks, padding, mode="replicate")
+        result = stacks.new_empty(count, 1, height, width)
         kernel = self.first.weight.view(-1, self.slices, self.size, self.size)
         kernel = kernel.contiguous(memory_format=torch.channels_last)
         for index, top, left in product(range(count), range(0, height, step), range(0, width, step)):

@@ -19,7 +19,8 @@ class PrepareSynthesisd(Transform):
     """Resamples "image", in slice order, to `spacing` by B-spline. A scan unlike those `seen` gets "doubts"."""
 
     def __init__(self, spacing: Sequence[float], seen: Seen) -> None:
-        self.spacing, self.seen = np.array(spacing), seen
+        self.spacing = np.array(spacing)
+        self.seen = seen
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         image = data["image"]

@@ -22,7 +22,8 @@ class SlabNet(nn.Module):
         super().__init__()
         if outputs % 2 == 0 or outputs > slices:
             raise ValueError(f"outputs must be odd, and no more than slices; got {outputs=}, {slices=}")
-        self.slices, self.outputs = slices, outputs
+        self.slices = slices
+        self.outputs = outputs
         channels = outputs * (1 + gated)
         self.body = RNet(channels, widths, slices, translation=None, per_image_levels=0, fold=2, detail_levels=1)
         nn.init.zeros_(self.body.segmentation_head.weight)
@@ -31,10 +32,12 @@ class SlabNet(nn.Module):
             nn.init.zeros_(self.filter.weight)
 
     def forward(self, stacks: torch.Tensor) -> torch.Tensor:
-        middle, found = stacks.narrow(1, (self.slices - self.outputs) // 2, self.outputs), self.body(stacks)
+        middle = stacks.narrow(1, (self.slices - self.outputs) // 2, self.outputs)
+        found = self.body(stacks)
         if not self.filter:
             return middle + found
-        (gain, offset), filtered = found.chunk(2, 1), middle + self.filter(stacks)
+        (gain, offset) = found.chunk(2, 1)
+        filtered = middle + self.filter(stacks)
         return torch.addcmul(filtered + offset, gain, filtered + SCALE)  # the factor leaves air, at -SCALE, as it is
 
     def whole(self, stacks: torch.Tensor) -> torch.Tensor:

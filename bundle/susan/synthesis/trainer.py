@@ -23,7 +23,9 @@ class Synthesis(nn.Module):
 
     def __init__(self, network: nn.Module, loss: nn.Module, averaging: float = 0.0, detail: float = 0.0) -> None:
         super().__init__()
-        self.network, self.loss, self.detail = network, loss, detail
+        self.network = network
+        self.loss = loss
+        self.detail = detail
         self.averaged = copy.deepcopy(network).requires_grad_(False) if averaging else None
         self._follower = Follower(self.averaged, network, averaging) if self.averaged else None
 
@@ -33,7 +35,8 @@ class Synthesis(nn.Module):
 
     def error(self, found: Tensor, target: Tensor, focus: Tensor) -> Tensor:
         """The mean over the voxels where `target` is not NaN."""
-        known, target = target.isfinite(), target.nan_to_num()
+        known = target.isfinite()
+        target = target.nan_to_num()
         errors = self.loss(found, target)
         if self.detail and focus.any():
             off = (found - target) * known
@@ -68,13 +71,16 @@ class PairValidation(Choice):
 
     def __init__(self, dataset: PairBatches, batches: int, times: int) -> None:
         super().__init__(times)
-        self.dataset, self.batches = dataset, batches
+        self.dataset = dataset
+        self.batches = batches
 
     @torch.no_grad()
     def measure(self, trainer: SynthesisTrainer) -> dict[str, float]:
-        network, values = trainer.method.eval().model, []
+        network = trainer.method.eval().model
+        values = []
         for batch in (trainer.fitting(self.dataset[index]) for index in range(self.batches)):
-            image, target = batch["image"], batch["target"]
+            image = batch["image"]
+            target = batch["target"]
             found = network(image.to(trainer.state.device)).cpu()
             for axis in (1, 2, 3):
                 image = image.narrow(axis, (image.shape[axis] - target.shape[axis]) // 2, target.shape[axis])

@@ -10,7 +10,8 @@ class Follower:
     """Both networks must be on their device before the first step."""
 
     def __init__(self, averaged: nn.Module, network: nn.Module, decay: float) -> None:
-        self.networks, self.decay = (averaged, network), decay
+        self.networks = (averaged, network)
+        self.decay = decay
 
     @torch.no_grad()
     def follow(self, step: int) -> None:

@@ -35,12 +35,16 @@ class SliceBatches(torch.utils.data.Dataset):
     ) -> None:
         if type(batch_size) is not int or batch_size < 1:
             raise UsageError(f"--batch_size is a whole number from 1; got {batch_size!r}")
-        self.transform, self.batch_size, self.seed, self.slices = transform, batch_size, seed, slices
+        self.transform = transform
+        self.batch_size = batch_size
+        self.seed = seed
+        self.slices = slices
         self.labelled = [one for one in source if one.is_labelled]
         self.empty = [one for one in source if not one.is_labelled]
         self.target = target
         self.epoch_slices = len(self.labelled) + math.ceil(empty_share * len(self.empty))
-        self._pool, self._order = self.labelled + self.empty, lru_cache(1)(self._shuffled)
+        self._pool = self.labelled + self.empty
+        self._order = lru_cache(1)(self._shuffled)
 
     def __len__(self) -> int:
         return math.ceil(self.epoch_slices / self.batch_size)
@@ -68,7 +72,9 @@ class WithLabelled(torch.utils.data.Dataset):
     """Each batch of `dataset`, with one of `labelled` target slices beside it."""
 
     def __init__(self, dataset: Any, labelled: SliceBatches) -> None:
-        self.dataset, self.labelled, self.seed = dataset, labelled, dataset.seed
+        self.dataset = dataset
+        self.labelled = labelled
+        self.seed = dataset.seed
 
     def __len__(self) -> int:
         return len(self.dataset)

@@ -61,7 +61,8 @@ class Cohort:
         labelled_dir: Path | str | None = None,
         needs_labelled: bool = False,
     ) -> None:
-        self.labels, self.label_map = labels, label_map
+        self.labels = labels
+        self.label_map = label_map
         self.drawn_source = drawn_source
         self.simulated = source_dir is None and target_dir is None and not drawn_source
         if self.simulated:
@@ -82,7 +83,8 @@ class Cohort:
         unlabelled = [(case, None) for case in scans if not case.skipped]
         if target_dir is not None and not unlabelled:
             self._faults.append(f"no scan to train on in {target_dir}")
-        self.source, self.target = self._check("source", pairs), self._check("target", unlabelled)
+        self.source = self._check("source", pairs)
+        self.target = self._check("target", unlabelled)
         for index, name in enumerate(labels):
             if self.source and not any(member.structures[index].pieces for member in self.source):
                 self._faults.append(f"label {index + 1} ({name}) is in no label map; name your labels with --labels")

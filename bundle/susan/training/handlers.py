@@ -16,7 +16,8 @@ class Checkpoints:
     """Saves every `steps` steps, before `seconds` would pass, and at the end. Never after an error."""
 
     def __init__(self, steps: int, seconds: float) -> None:
-        self.steps, self.seconds = steps, seconds
+        self.steps = steps
+        self.seconds = seconds
 
     def attach(self, trainer: ResumableTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
@@ -26,7 +27,8 @@ class Checkpoints:
         self._saved = self._stepped = time.monotonic()
 
     def _when_due(self, trainer: ResumableTrainer) -> None:
-        now, step = time.monotonic(), trainer.state.iteration
+        now = time.monotonic()
+        step = trainer.state.iteration
         next_step_ends = now + (now - self._stepped)
         if step % self.steps == 0 or next_step_ends - self._saved >= self.seconds or trainer.history.finished:
             trainer.run_folder.save_checkpoint(trainer.checkpoint())
@@ -90,6 +92,7 @@ class TranslatorSnapshots:
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._when_due)
 
     def _when_due(self, trainer: ResumableTrainer) -> None:
-        step, validations = trainer.state.iteration, trainer.history.validations
+        step = trainer.state.iteration
+        validations = trainer.history.validations
         if trainer.method.F and validations and validations[-1]["step"] == step:
             save_tensors(trainer.run_folder.path / self.FOLDER / f"{step}.pt", trainer.method.F.state_dict())

@@ -35,7 +35,8 @@ def loaded(dataset: Any, numbers: Iterable[int], device: torch.device, loaders: 
     if loaders <= 0:
         yield (dataset[number] for number in numbers)
         return
-    context, is_pinned = multiprocessing.get_context("fork"), device.type == "cuda"
+    context = multiprocessing.get_context("fork")
+    is_pinned = device.type == "cuda"
     loader = DataLoader(
         dataset, None, sampler=numbers, num_workers=loaders, multiprocessing_context=context, pin_memory=is_pinned
     )

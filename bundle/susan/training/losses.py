@@ -48,7 +48,9 @@ class SegmentationLoss(nn.Module):
         log_probability = logits.float().contiguous().log_softmax(1)
         loss = -(log_probability * mask).sum(1).mean()
         if self.dice:
-            probability, weight, pixels = log_probability.exp(), mask.sum(1, keepdim=True), (0, 2, 3)
+            probability = log_probability.exp()
+            weight = mask.sum(1, keepdim=True)
+            pixels = (0, 2, 3)
             dice = (2 * (probability * mask).sum(pixels) + 1) / ((probability * weight + mask).sum(pixels) + 1)
             loss = loss + self.dice * (1 - dice[1:].mean())
         return loss

@@ -41,9 +41,11 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     x = matrix / (matrix.norm() + 1e-12)
     first, third, fifth = POLYNOMIAL
     # The rounds act on the small square matrix, and only their product on the wide one.
-    gram, product = x @ x.T, torch.eye(len(x), device=x.device)
+    gram = x @ x.T
+    product = torch.eye(len(x), device=x.device)
     for _ in range(ROUNDS):
         factor = torch.addmm(gram, gram, gram, beta=third, alpha=fifth)
         factor.diagonal().add_(first)
-        gram, product = factor @ gram @ factor, factor @ product
+        gram = factor @ gram @ factor
+        product = factor @ product
     return product @ x * (ADAM_RMS * matrix.shape[1] ** 0.5)

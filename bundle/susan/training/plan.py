@@ -29,7 +29,8 @@ def planned_patch(cohort: Cohort, pixel_mm: float) -> int:
 
 def planned_planes(cohort: Cohort, count: int) -> list[str]:
     """For `count` simulated knees: the target scans' planes in proportion, and each plane once lest it be forgotten."""
-    planes, rest = sorted(member.grid.plane for member in cohort.target), count - len(PLANES)
+    planes = sorted(member.grid.plane for member in cohort.target)
+    rest = count - len(PLANES)
     return [*PLANES, *(planes[int((index + 0.5) * len(planes) / rest)] for index in range(rest))]
 
 

@@ -40,10 +40,13 @@ class RunFolder:
         start: str | None = None,
     ) -> None:
         self.path = Path(output_dir or Path("runs", datetime.now().strftime("%Y-%m-%d_%H-%M-%S")))
-        self.cohort, self.learned, self.shape_model = cohort, learned, shape_model
+        self.cohort = cohort
+        self.learned = learned
+        self.shape_model = shape_model
         self.start = start
         workflow = running.running_workflow()
-        self.templates, self._config = workflow.config_root_path, workflow.parser[""]
+        self.templates = workflow.config_root_path
+        self._config = workflow.parser[""]
         self.settings = running.settings() | {key: learned[key] for key in learned.keys() & {"labels"}}
         sides = {"source": cohort.source, "target": cohort.target}
         self.digests = {side: sorted(member.digest for member in members) for side, members in sides.items()}
@@ -120,9 +123,11 @@ class RunFolder:
             second_stage = {key: self.settings.get(key) for key in template.keys() & {"cartilage_def"}}
             write_json(configs / name, template | model | second_stage)
         write_bytes(configs / "translate.json", (self.templates / "translate.json").read_bytes())
-        metadata, labels = read_json(self.templates / "metadata.json"), self.learned["labels"]
+        metadata = read_json(self.templates / "metadata.json")
+        labels = self.learned["labels"]
         names = ["background", *written_labels(labels, bool(self.shape_model), patella=False)]  # Slicer's segments
-        formats, slices = metadata["network_data_format"], self.settings["slices"]
+        formats = metadata["network_data_format"]
+        slices = self.settings["slices"]
         formats["inputs"]["image"] |= {"num_channels": slices, "channel_def": dict.fromkeys(range(slices), "slice")}
         formats["outputs"]["pred"] |= {"num_channels": len(labels) + 1, "channel_def": dict(enumerate(names))}
         write_json(configs / "metadata.json", metadata | {"task": f"Segmentation of {', '.join(names[1:])} in MRI"})
@@ -130,7 +135,8 @@ class RunFolder:
     def _refuse_differences(self, record: dict[str, Any]) -> None:
         if record["format"] != FORMAT:
             raise UsageError(f"{self.path} has format {record['format']}; upgrade SUSAN to go on with it")
-        before, now = dict(flattened(record["settings"])), dict(flattened(self.settings))
+        before = dict(flattened(record["settings"]))
+        now = dict(flattened(self.settings))
         differences = [
             f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
             for key in before | now

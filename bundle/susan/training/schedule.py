@@ -32,7 +32,8 @@ class Schedule:
             raise UsageError(f"--max_minutes is a number above zero; got {max_minutes!r}")
         self.steps: float = max_steps or math.inf
         self.seconds = max_minutes * 60 - reserve_seconds * min(1, max_minutes / 7.5) if max_minutes else math.inf
-        self.default_steps, self.decay = default_steps, decay
+        self.default_steps = default_steps
+        self.decay = decay
         self.restart_clock()
 
     def restart_clock(self) -> None:

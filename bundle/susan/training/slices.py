@@ -71,14 +71,17 @@ class Slices:
         self.training: list[Slice] = []
         self.validation: list[Slice] = []
         self.crops: list[Any] = []
-        intensities, scratch = [], Scratch()
+        intensities = []
+        scratch = Scratch()
         for member in tqdm(members, "Preparing", unit="scan", leave=False, disable=None):
             data = transform({"image": member.image} | ({"label": member.label} if member.label else {}))
-            volume, labels = scratch.keep(data["image"].as_tensor()[0].numpy()), None
+            volume = scratch.keep(data["image"].as_tensor()[0].numpy())
+            labels = None
             filled = [False] * len(volume)
             if "label" in data:
                 shares = data["label"].as_tensor().numpy().swapaxes(0, 1)
-                labels, filled = scratch.keep(shares), shares[:, 1:].any((1, 2, 3)).tolist()
+                labels = scratch.keep(shares)
+                filled = shares[:, 1:].any((1, 2, 3)).tolist()
             part = self.validation if member.subject in self.held_out else self.training
             step = neighbour_step(data["image"], context_mm)
             part += [Slice(volume, labels, index, step, has_label) for index, has_label in enumerate(filled)]

@@ -64,7 +64,10 @@ class ResumableTrainer(Trainer):
         if max_epochs is not None and (type(max_epochs) is not int or max_epochs < 1):
             raise UsageError(f"--epochs is a whole number from 1; got {max_epochs!r}")
         super().__init__(device, 1, (), epoch_length=sys.maxsize, decollate=False)
-        self.dataset, self.optimizers, self.schedule, self.run_folder = dataset, optimizers, schedule, run_folder
+        self.dataset = dataset
+        self.optimizers = optimizers
+        self.schedule = schedule
+        self.run_folder = run_folder
         self.method = method.to(self.state.device).to(memory_format=torch.channels_last).train()
         self.epochs = max_epochs
         self.bfloat16 = precision == "bfloat16" or (precision == "auto" and _has_bfloat16(self.state.device))
@@ -205,7 +208,8 @@ class ResumableTrainer(Trainer):
         self.method.load_state_dict(checkpoint["networks"])
         for name, optimizer in self.optimizers.items():
             optimizer.load_state_dict(checkpoint["optimizers"][name])
-        self.state.iteration, self.history = checkpoint["step"], History(**checkpoint["history"])
+        self.state.iteration = checkpoint["step"]
+        self.history = History(**checkpoint["history"])
         if not ranks.rank():
             logger.info(
                 "%s step %d.", "Training ended at" if self.history.finished else "Resuming after", checkpoint["step"]

@@ -13,7 +13,8 @@ class DoubtCertaintyd(Transform):
     """For "pred" as class probabilities. `least` is each label's own limit. The figures go into "certainty"."""
 
     def __init__(self, names: Sequence[str], least: Sequence[float] | None = None) -> None:
-        self.names, self.least = names, least
+        self.names = names
+        self.least = least
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         found = certainties(data["pred"].cpu().numpy())
@@ -25,10 +26,13 @@ class DoubtAnatomyd(Transform):
     """For "pred" as a mask on the scan's grid. `expected` and `planes` are those of the labelled scans."""
 
     def __init__(self, names: Sequence[str], expected: Sequence[Expected], planes: Sequence[str]) -> None:
-        self.names, self.expected, self.planes = names, expected, planes
+        self.names = names
+        self.expected = expected
+        self.planes = planes
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        grid, doubts = current_grid(data["pred"]), []
+        grid = current_grid(data["pred"])
+        doubts = []
         if self.planes and grid.plane not in self.planes:
             doubts.append(f"the scan is {grid.plane}, but the model learned from {' and '.join(self.planes)} labels")
         doubts += anatomy_doubts(data["pred"].as_tensor()[0].numpy(), grid.spacing, self.names, self.expected)

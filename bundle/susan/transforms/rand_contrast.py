@@ -15,7 +15,8 @@ class Draws:
     """Random values, one for each image of a batch. They are drawn on the CPU, so a seed means the same anywhere."""
 
     def __init__(self, seed: int, images: Tensor) -> None:
-        self.generator, self.images = torch.Generator().manual_seed(seed), images
+        self.generator = torch.Generator().manual_seed(seed)
+        self.images = images
 
     def uniform(self, low: float, high: float) -> Tensor:
         unit = torch.rand(len(self.images), 1, 1, 1, generator=self.generator)
@@ -44,7 +45,8 @@ class RandContrastd(Randomizable, Transform):
     """Changes each image of "image" with probability `prob`. "label" is one-hot, and is never changed."""
 
     def __init__(self, prob: float) -> None:
-        self.prob, self.R = prob, np.random.RandomState()
+        self.prob = prob
+        self.R = np.random.RandomState()
 
     def set_random_state(self, seed: int | None = None, state: np.random.RandomState | None = None) -> Randomizable:
         if seed is None:
@@ -56,7 +58,8 @@ class RandContrastd(Randomizable, Transform):
     def change(self, images: Tensor, labels: Tensor, draws: Draws) -> Tensor: ...
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        images, labels = data["image"], data["label"]
+        images = data["image"]
+        labels = data["label"]
         chosen = torch.from_numpy(np.flatnonzero(self.R.uniform(size=len(images)) < self.prob)).to(images.device)
         if not len(chosen):
             return data

@@ -17,12 +17,17 @@ class RandPatchd(Randomizable, Transform):
     """
 
     def __init__(self, size: int, degrees: float, zoom: float, stretch: float, shift: float) -> None:
-        self.size, self.degrees, self.zoom, self.stretch, self.shift = size, degrees, zoom, stretch, shift
+        self.size = size
+        self.degrees = degrees
+        self.zoom = zoom
+        self.stretch = stretch
+        self.shift = shift
         self._steps = (2 * np.arange(size, dtype=np.float32) + 1) / size - 1
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         turn, zoom, stretch, *offsets = self.R.uniform(-1, 1, 5).tolist()
-        cos, sin = math.cos(math.radians(turn * self.degrees)), math.sin(math.radians(turn * self.degrees))
+        cos = math.cos(math.radians(turn * self.degrees))
+        sin = math.sin(math.radians(turn * self.degrees))
         scale = np.exp([zoom * self.zoom + stretch * self.stretch, zoom * self.zoom - stretch * self.stretch])
         sides = np.array(data["image"].shape[:0:-1])  # width, height
         centre = offsets * ((sides - self.size).clip(min=0) + 2 * self.shift * self.size)

@@ -17,7 +17,8 @@ class Regridd(Transform):
         """The new voxels, and the matrix from their indices to the old ones."""
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        image, result = data["image"], dict(data)
+        image = data["image"]
+        result = dict(data)
         for key in {"image", "label"} & data.keys():
             voxels, to_old = self.regrid(image, data[key].as_tensor(), key == "label")
             result[key] = MetaTensor(voxels, meta=data[key].meta | {"affine": image.affine @ torch.as_tensor(to_old)})

@@ -28,7 +28,10 @@ class ResampleSlicesd(Regridd):
     ) -> None:
         if not (size or (pixel_mm and pixel_mm > 0)):
             raise UsageError(f"pixel_mm must be above zero; got {pixel_mm!r}")
-        self.classes, self.pixel_mm, self.size, self.device = classes, pixel_mm, size, device
+        self.classes = classes
+        self.pixel_mm = pixel_mm
+        self.size = size
+        self.device = device
 
     def slice_size(self, grid: Grid) -> list[int]:
         """For a `grid` in slice order. One that would take too much memory is refused."""

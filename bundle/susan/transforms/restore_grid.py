@@ -25,10 +25,12 @@ class RestoreGridd(Transform):
     """
 
     def __init__(self, intensity: list[float] | None = None, device: torch.device | str = "cpu") -> None:
-        self.intensity, self.device = intensity, device
+        self.intensity = intensity
+        self.device = device
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        image, prediction = data["image"], torch.as_tensor(data["pred"]).as_subclass(torch.Tensor)
+        image = data["image"]
+        prediction = torch.as_tensor(data["pred"]).as_subclass(torch.Tensor)
         grid = original_grid(image)
         order = grid.slice_order()
         turned = grid.reordered(order)
@@ -58,7 +60,8 @@ class RestoreGridd(Transform):
 
 def _paste(detail: Detail, coarse_size: Sequence[int], plane: np.ndarray) -> None:
     """Decide anew the pixels of `plane` that lie wholly within the detail."""
-    matrices, box = [], []
+    matrices = []
+    box = []
     for side, coarse, native in zip((detail.rows, detail.columns), coarse_size, plane.shape, strict=True):
         matrix = resizing(detail.fold * coarse, native, "bilinear")[:, side]
         covered = np.flatnonzero(matrix.sum(1) > 0.999)

@@ -95,13 +95,15 @@ def read_instance(path: Path) -> Instance | None:
 
 
 def _instance(path: Path, data: Dataset, file: BinaryIO) -> Instance:
-    skipped, description = _why_skipped(data), _description(data)
+    skipped = _why_skipped(data)
+    description = _description(data)
     fault = "" if skipped else _fault(path, data, file)
     frames = () if skipped or fault else _frames(path, data)
     if not skipped and LOCALISER_NAME.search(description):
         skipped = NAMED_LOCALISER
     if any(len(frame.position) != 3 or len(frame.cosines) != 6 or len(frame.pixel_mm) != 2 for frame in frames):
-        fault, frames = "a slice has no position, orientation or pixel spacing", ()
+        fault = "a slice has no position, orientation or pixel spacing"
+        frames = ()
     study = _digest(data, "StudyInstanceUID")
     side = str(data.get("Laterality") or data.get("ImageLaterality") or "")
     return Instance(

@@ -33,7 +33,8 @@ def encode_dicom_seg(mask: Volume, source: Stored, segments: Sequence[Segment]) 
 
 
 def _encoded(planes: np.ndarray, source: Stored, segments: Sequence[Segment]) -> bytes:
-    paths, positions = dict.fromkeys(frame.path for frame in source.frames), None
+    paths = dict.fromkeys(frame.path for frame in source.frames)
+    positions = None
     images = [_completed(pydicom.dcmread(path, stop_before_pixels=True, force=True), source) for path in paths]
     if len(images) == 1 and images[0].NumberOfFrames == len(planes):
         planes = planes[np.argsort([frame.index for frame in source.frames])]

@@ -112,7 +112,8 @@ def _read(frames: list[Frame]) -> np.ndarray:
     path = None
     for index, frame in enumerate(frames):
         if frame.path != path:
-            path, pixels = frame.path, dicom_pixels(frame.path)
+            path = frame.path
+            pixels = dicom_pixels(frame.path)
         array[index] = pixels[frame.index]
         if frame.rescale != frame.first_rescale:
             stored = (array[index] - frame.first_rescale[1]) / frame.first_rescale[0]

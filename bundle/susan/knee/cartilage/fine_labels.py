@@ -120,7 +120,9 @@ def _cut_crops(view: FineView, levels: Levels, labels: dict[Detail, Tensor]) -> 
     ]
     if not sites:
         return None
-    signals, cut_labels, roughs = [], [], []
+    signals = []
+    cut_labels = []
+    roughs = []
     for choice in np.random.default_rng(0).integers(len(sites), size=CROPS):
         number, *site = sites[choice]
         detail = details[number]

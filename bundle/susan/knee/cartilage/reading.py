@@ -31,7 +31,8 @@ class FineView:
     def __init__(self, data: dict[str, Any]) -> None:
         image = data["image"].as_tensor()[0].cpu()
         self.mean, self.deviation = data["intensity"]
-        self.air, self.highest = float(image.min()), float(image.max())
+        self.air = float(image.min())
+        self.highest = float(image.max())
         self.native = data["scan"].in_slice_order()
         self.is_sagittal = current_grid(data["image"]).plane == "sagittal"
         self.is_left = "fit" in data and np.linalg.det(data["fit"].pose) < 0
@@ -57,7 +58,8 @@ class FineView:
     def signal(self, index: int, box: Box) -> Tensor:
         """Return the signal above that of air in a slice and its neighbours, as (slice, fine row, fine column)."""
         around = neighbours(torch.arange(len(self.native)), index, SLICES, self.step).numpy()
-        matrices, used = [], []
+        matrices = []
+        used = []
         for side, native, coarse in zip(fine_box(box), self.native.shape[1:], self.bed.shape[1:], strict=True):
             matrix = resizing(native, FOLD * coarse, "bicubic")[side]
             first, last = matrix.any(0).nonzero()[[0, -1], 0].tolist()

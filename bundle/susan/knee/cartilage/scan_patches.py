@@ -53,7 +53,9 @@ def scan_patches(scans: Sequence[KeptCrops], size: int, ranges: ScanRanges, draw
         arrays = [getattr(scan, part).read(number) for scan, number in zip(picks, numbers, strict=True)]
         return torch.stack([torch.from_numpy(array) for array in arrays]).to(draws.device).float()
 
-    signal, label, rough = stacked("signal"), stacked("label"), stacked("rough")
+    signal = stacked("signal")
+    label = stacked("label")
+    rough = stacked("rough")
     true_levels = Levels(
         *(torch.cat(own).to(draws.device) for own in zip(*(scan.levels for scan in picks), strict=True))
     )
@@ -106,7 +108,8 @@ def _turned_square(size: int, share: float, ranges: ScanRanges, draws: Draws) ->
     """Where each pixel of a patch lies in its crop, as `grid_sample` takes it."""
     angle = torch.deg2rad(draws.normal(ranges.turn_degrees)).flatten()
     scale = share * draws.normal(ranges.zoom).exp().flatten()
-    cosine, sine = scale * angle.cos(), scale * angle.sin()
+    cosine = scale * angle.cos()
+    sine = scale * angle.sin()
     across, down = (draws.uniform((share - 1, 1 - share)).flatten() for _ in range(2))
     matrix = torch.stack([cosine, -sine, across, sine, cosine, down], 1).view(-1, 2, 3)
     return functional.affine_grid(matrix, [draws.count, 1, size, size], align_corners=False)
@@ -116,7 +119,8 @@ def _displacement_mm(strain: Tensor) -> Tensor:
     """Return the smooth field, along columns and rows, whose divergence is `strain` and which fades away from it."""
     side = strain.shape[-1]
     waves = 2 * torch.pi * torch.fft.fftfreq(2 * side, PIXEL_MM, device=strain.device)
-    across, down = waves[: side + 1].abs(), waves[:, None]
+    across = waves[: side + 1].abs()
+    down = waves[:, None]
     potential = -torch.fft.rfft2(strain, (2 * side, 2 * side)) / (across**2 + down**2 + SQUEEZE_REACH_MM**-2)
     slopes = torch.cat([1j * across * potential, 1j * down * potential], 1)
     return torch.fft.irfft2(slopes)[..., :side, :side]

@@ -16,12 +16,14 @@ def central_slices(reference: Volume) -> dict[int, np.ndarray]:
 
     A condyle's centre is that of its cartilage behind the middle of the tibial plates, which leaves out the trochlea.
     """
-    cuts, grid = reference.in_slice_order("sagittal"), reference.grid.sliced("sagittal")
+    cuts = reference.in_slice_order("sagittal")
+    grid = reference.grid.sliced("sagittal")
     tibial, femoral = (np.argwhere(cuts == label) for label in (TIBIAL_CARTILAGE, FEMORAL_CARTILAGE))
     if not len(tibial) or np.ptp(tibial[:, 0]) < 2:
         return {}
     areas = np.bincount(tibial[:, 0])
-    before, after = np.maximum.accumulate(areas), np.maximum.accumulate(areas[::-1])[::-1]
+    before = np.maximum.accumulate(areas)
+    after = np.maximum.accumulate(areas[::-1])[::-1]
     banks = np.minimum(before, after)
     between = (banks - areas).argmax()
     if areas[between] >= VALLEY * banks[between]:

@@ -31,15 +31,19 @@ def are_thick(spacing: np.ndarray) -> bool:
 
 def bone_faces(bone: np.ndarray, spacing: np.ndarray) -> Faces:
     """Faces between thick slices are left out, as the cartilage on them lies between the slices too."""
-    voxels, outward = [], []
+    voxels = []
+    outward = []
     for axis in range(are_thick(spacing), 3):
         steps = np.diff(bone.view(np.int8), axis=axis)
-        where, unit = np.unravel_index(np.flatnonzero(steps), steps.shape), np.eye(3, dtype=int)[axis]
+        where = np.unravel_index(np.flatnonzero(steps), steps.shape)
+        unit = np.eye(3, dtype=int)[axis]
         is_entry = steps[where][:, None] > 0
         voxels.append(np.stack(where, 1) + is_entry * unit)
         outward.append(np.where(is_entry, -unit, unit))
-    inner, step = np.concatenate(voxels), np.concatenate(outward)
-    points, vectors = (inner + step / 2) * spacing, step * (spacing.prod() / spacing)
+    inner = np.concatenate(voxels)
+    step = np.concatenate(outward)
+    points = (inner + step / 2) * spacing
+    vectors = step * (spacing.prod() / spacing)
     sums = _local_sums(points, vectors, spacing, bone.shape)
     directions = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-9)
     return Faces(inner, step, points, directions, (vectors * directions).sum(1))
@@ -50,9 +54,12 @@ def slopes(faces: Faces, chosen: np.ndarray, slice_mm: float) -> np.ndarray:
 
     Other faces have no say, or the side wall of a condyle would tilt the normals of its outermost cartilage.
     """
-    points, directions = faces.points[chosen], faces.directions[chosen]
+    points = faces.points[chosen]
+    directions = faces.directions[chosen]
     apart = np.array([1000.0, 1, 1])  # so that a search stays in one slice
-    tree, total, count = KDTree(points * apart, balanced_tree=False), np.zeros(len(points)), np.zeros(len(points))
+    tree = KDTree(points * apart, balanced_tree=False)
+    total = np.zeros(len(points))
+    count = np.zeros(len(points))
     for side in (-1, 1):
         beside = points + np.array([side * slice_mm, 0, 0])
         distances, nearest = tree.query(beside * apart, distance_upper_bound=MAX_SLOPE * slice_mm)
@@ -60,7 +67,8 @@ def slopes(faces: Faces, chosen: np.ndarray, slice_mm: float) -> np.ndarray:
         rise = ((points[nearest] - beside) * directions).sum(1)
         is_above = distances - np.abs(rise) < ASIDE_MM / 2
         found = is_above & ((directions[nearest] * directions).sum(1) > 0.5)
-        total, count = total + found * side * rise, count + found
+        total = total + found * side * rise
+        count = count + found
     return total / np.where(count, count * slice_mm, np.nan)
 
 
@@ -69,7 +77,8 @@ def _local_sums(points: np.ndarray, vectors: np.ndarray, spacing: np.ndarray, sh
     cell = np.maximum(spacing, LATTICE_MM)
     size = np.ceil(np.array(shape) * spacing / cell).astype(int) + 1
     cells = np.ravel_multi_index(tuple(np.rint(points / cell).astype(int).T), size)
-    widths, sums = NORMAL_MM / cell * (not are_thick(spacing), 1, 1), np.zeros_like(vectors)
+    widths = NORMAL_MM / cell * (not are_thick(spacing), 1, 1)
+    sums = np.zeros_like(vectors)
     for axis in range(are_thick(spacing), 3):
         lattice = np.bincount(cells, vectors[:, axis], size.prod()).astype(np.float32).reshape(size)
         smooth = ndimage.gaussian_filter(lattice, widths, mode="constant", truncate=3)

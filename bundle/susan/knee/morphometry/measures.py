@@ -50,10 +50,13 @@ class Morphometry:
     def __init__(
         self, mask: Volume, names: Sequence[str], model: ShapeModel, side: str = "", values: Volume | None = None
     ) -> None:
-        self.names, self.side, self.is_knee = names, side, are_knee(names)
+        self.names = names
+        self.side = side
+        self.is_knee = are_knee(names)
         self.mask = _without_margins(mask.sliced()) if self.is_knee else mask.sliced()
         self.boxes = ndimage.find_objects(self.mask.array, max(len(names), int(self.mask.array.max())))
-        self.regions, self.no_regions = None, ""
+        self.regions = None
+        self.no_regions = ""
         if self.is_knee:
             try:
                 self.regions = Regions(model, self.mask, side)
@@ -89,19 +92,20 @@ class Morphometry:
         return row | (_statistics(self.samples[2][self.samples[0] == label]) if self.samples else {})
 
     def _cartilage(self, label: int) -> list[Row]:
-        bone, whole, box = BONES.index(label - 1), self._whole(label), self.boxes[label - 1]
+        bone = BONES.index(label - 1)
+        whole = self._whole(label)
+        box = self.boxes[label - 1]
         names = REGIONS[bone]
         if not box:
             return [whole | {"notes": "the mask has none"}, *({"region": name} for name in names)]
         voxels = np.argwhere(self.mask.array[box] == label) + np.array([one.start for one in box])
-        regions, no_regions = self.regions, self.no_regions
+        regions = self.regions
+        no_regions = self.no_regions
         if regions:
             of_voxels = regions.locate(bone, apply_affine(self.mask.grid.affine, voxels)).region
             if (astray := np.mean(of_voxels < 0)) > MAX_ASTRAY:
-                regions, no_regions = (
-                    None,
-                    f"{astray:.0%} of it lies away from the fitted knee's, as a second knee's would",
-                )
+                regions = None
+                no_regions = f"{astray:.0%} of it lies away from the fitted knee's, as a second knee's would"
         plate = measure_plate(self._around(voxels, regions.bed(bone) if regions else voxels), label - 1)
         if not regions:
             self._draw(label, plate, plate.in_hole, None)
@@ -109,7 +113,8 @@ class Morphometry:
             whole["notes"] = whole.get("notes") or "only holes count as denuded, since no knee was fitted"
             return [whole, *({"region": name, "notes": no_regions} for name in names)]
 
-        places, unseen = regions.locate(bone, plate.points), regions.unseen(bone)
+        places = regions.locate(bone, plate.points)
+        unseen = regions.unseen(bone)
         denuded = _denuded(plate, places.depth_mm)
         self._draw(label, plate, denuded, regions)
         whole["cut_off"] |= len(unseen) > MAX_UNSEEN_NODES
@@ -117,9 +122,11 @@ class Morphometry:
         at_edge = ((voxels == 0) | (voxels == np.array(self.mask.grid.shape) - 1)).any(1)
         if self.samples:
             own = self.samples[0] == label
-            values, of_values = self.samples[2][own], regions.locate(bone, self.samples[1][own]).region
+            values = self.samples[2][own]
+            of_values = regions.locate(bone, self.samples[1][own]).region
         for index, name in enumerate(names):
-            within, volume = places.region == index, self._volume(np.count_nonzero(of_voxels == index))
+            within = places.region == index
+            volume = self._volume(np.count_nonzero(of_voxels == index))
             is_cut = at_edge[of_voxels == index].any() or np.count_nonzero(unseen == index) > MAX_UNSEEN_NODES
             row = {"region": name, "volume_mm3": volume, "cut_off": bool(is_cut)}
             if are_thick(self.mask.grid.spacing) and regions.facing_slices(bone, index, LEAST_COSINE) > MAX_OBLIQUE:
@@ -132,7 +139,8 @@ class Morphometry:
         return [whole | self._surface(plate, plate.covered, denuded, whole["volume_mm3"]), *rows]
 
     def _surface(self, plate: Plate, covered: np.ndarray, denuded: np.ndarray, volume: float) -> Row:
-        spacing, known = self.mask.grid.spacing, covered & np.isfinite(plate.thickness)
+        spacing = self.mask.grid.spacing
+        known = covered & np.isfinite(plate.thickness)
         if spacing[1:].max() > FINE_MM:
             return {"notes": f"pixels of {spacing[1:].max():.2g} mm are too coarse for thickness and area"}
         seen = float(plate.thickness[known] @ plate.areas[known])
@@ -148,9 +156,11 @@ class Morphometry:
 
     def _around(self, voxels: np.ndarray, bed: np.ndarray) -> Volume:
         """The part of the mask that holds a cartilage and the bone that it may have lost."""
-        grid, both = self.mask.grid, np.vstack([voxels, bed])
+        grid = self.mask.grid
+        both = np.vstack([voxels, bed])
         margin = np.ceil(MARGIN_MM / grid.spacing).astype(int)
-        first, last = (both.min(0) - margin).clip(min=0), np.minimum(both.max(0) + margin + 1, grid.shape)
+        first = (both.min(0) - margin).clip(min=0)
+        last = np.minimum(both.max(0) + margin + 1, grid.shape)
         return Volume(np.ascontiguousarray(self.mask.array[*map(slice, first, last)]), grid.box(first, last - first))
 
     def _draw(self, label: int, plate: Plate, denuded: np.ndarray, regions: Regions | None) -> None:
@@ -173,19 +183,24 @@ class Morphometry:
 
 def _without_margins(mask: Volume) -> Volume:
     """Where a knee ends in a large flat face, the field of view ended, whatever padding follows."""
-    first, last, spacing, filled = np.zeros(3, int), np.array(mask.grid.shape), mask.grid.spacing, mask.array > 0
+    first = np.zeros(3, int)
+    last = np.array(mask.grid.shape)
+    spacing = mask.grid.spacing
+    filled = mask.array > 0
     for axis, box in enumerate(box_around(filled)):
         least = CUT_MM * spacing[axis] ** 2 / spacing.prod()
         starts, stops = (np.count_nonzero(filled.take(end, axis)) > least for end in (box.start, box.stop - 1))
         if box.stop - box.start >= MIN_SLICES:
-            first[axis], last[axis] = box.start if starts else 0, box.stop if stops else last[axis]
+            first[axis] = box.start if starts else 0
+            last[axis] = box.stop if stops else last[axis]
     return mask.part([*map(slice, first, last)])
 
 
 def _denuded(plate: Plate, depth_mm: np.ndarray) -> np.ndarray:
     """Holes, bare bone in the core of the usual bed, and what goes on from there towards the rim."""
     bare = ~plate.covered & (depth_mm > 0)
-    seeds, rim = bare & (depth_mm > CORE_MM), np.flatnonzero(bare & (depth_mm > CORE_MM / 2))
+    seeds = bare & (depth_mm > CORE_MM)
+    rim = np.flatnonzero(bare & (depth_mm > CORE_MM / 2))
     denuded = bare & plate.in_hole
     denuded[rim] |= KDTree(plate.points[seeds]).query(plate.points[rim], distance_upper_bound=CORE_MM / 2)[0] < np.inf
     return denuded

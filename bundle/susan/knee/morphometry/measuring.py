@@ -43,7 +43,9 @@ class Measures:
     """The measurements in `folder`, which must be locked."""
 
     def __init__(self, folder: Path, label_map: Mapping[int, int] | None = None) -> None:
-        self.folder, self.label_map, self._cache = folder, dict(label_map or {}), folder / STATE_FOLDER / "measures"
+        self.folder = folder
+        self.label_map = dict(label_map or {})
+        self._cache = folder / STATE_FOLDER / "measures"
         for name in FILES:
             if (folder / name).exists() and not self._cache.exists():
                 raise UsageError(f"{folder / name} is not from SUSAN, and would be lost; choose another OUTPUT")
@@ -51,7 +53,8 @@ class Measures:
 
     def of(self, mask: Case, values: Case | None = None) -> Measured:
         """`mask.scan` names the case. Where it cannot be measured, the one row says why."""
-        verdict, path = mask.verdict or UNCHECKED, self._cache / f"{name_digest(mask.scan)}.json"
+        verdict = mask.verdict or UNCHECKED
+        path = self._cache / f"{name_digest(mask.scan)}.json"
         try:
             if mask.fault:
                 raise ScanError(mask.fault)

@@ -15,11 +15,13 @@ ON_BONE = (0.15, 0.75)  # of a cartilage's surface; a lesion inside a bone has m
 def renumbering(model: ShapeModel, mask: Volume) -> dict[int, int]:
     """The changes that the anatomy asks for. None, unless the mask is a knee with them."""
     array = mask.array[:, ::2, ::2] if mask.grid.spacing[1:].max() < 0.5 else mask.array
-    sizes, faces = np.bincount(array.ravel(), minlength=3), np.zeros((256, 256))
+    sizes = np.bincount(array.ravel(), minlength=3)
+    faces = np.zeros((256, 256))
     if np.count_nonzero(sizes[1:]) < 4:
         return {}
     for axis in (1, 2):
-        first, second = np.moveaxis(array, axis, 0)[:-1], np.moveaxis(array, axis, 0)[1:]
+        first = np.moveaxis(array, axis, 0)[:-1]
+        second = np.moveaxis(array, axis, 0)[1:]
         np.add.at(faces, (first[differ := first != second], second[differ]), 1)
     faces += faces.T
 

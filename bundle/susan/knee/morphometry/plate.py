@@ -31,10 +31,12 @@ class Plate:
 
 def measure_plate(mask: Volume, bone: int) -> Plate:
     """Of the label after `bone`, in a mask in slice order."""
-    spacing, is_bone = mask.grid.spacing, mask.array == bone
+    spacing = mask.grid.spacing
+    is_bone = mask.array == bone
     faces = bone_faces(is_bone, spacing)
     runs = _runs(mask.array, bone, faces, spacing)
-    covered, cosines = runs > 0, np.ones(len(runs))
+    covered = runs > 0
+    cosines = np.ones(len(runs))
     if are_thick(spacing):
         for chosen in (part for part in (covered, ~covered) if part.any()):
             cosines[chosen] = 1 / np.hypot(1, slopes(faces, chosen, spacing[0]))
@@ -46,8 +48,10 @@ def measure_plate(mask: Volume, bone: int) -> Plate:
 
 def _runs(labels: np.ndarray, bone: int, faces: Faces, spacing: np.ndarray) -> np.ndarray:
     """The length of the first stretch of cartilage on a ray from each face."""
-    runs, alive = np.zeros(len(faces.points)), np.arange(len(faces.points))
-    starts, steps = faces.points / spacing + 0.5, faces.directions / spacing
+    runs = np.zeros(len(faces.points))
+    alive = np.arange(len(faces.points))
+    starts = faces.points / spacing + 0.5
+    steps = faces.directions / spacing
     starts = starts + steps * STEP_MM * np.random.default_rng(0).random((len(runs), 1))  # or all would round alike
     for distance in np.arange(0, LONGEST_MM, STEP_MM):
         voxels = np.floor(starts[alive] + distance * steps[alive]).astype(int)
@@ -68,7 +72,8 @@ def _holes(bone: np.ndarray, faces: Faces, covered: np.ndarray, areas: np.ndarra
         steps = np.diff(bone, axis=0)
         bare[1:] |= steps & bone[1:]
         bare[:-1] |= steps & bone[:-1]
-        between, apart = np.argwhere(bare), np.array([3.0, 1, 1])
+        between = np.argwhere(bare)
+        apart = np.array([3.0, 1, 1])
         tree = KDTree(faces.points * apart, balanced_tree=False)
         bare[*between.T] = ~covered[tree.query(between * spacing * apart, eps=0.5)[1]]
     bare[*faces.voxels[~covered].T] = True

@@ -59,7 +59,9 @@ class Regions:
             raise NoRegions("the bones are not shaped like an upright knee's")
         if not (is_clear or header_side):
             raise NoRegions("the bones fit a left and a right knee about equally, and the header names no side")
-        self.side, self.grid, self._labels = _side(pose), mask.grid, mask.array
+        self.side = _side(pose)
+        self.grid = mask.grid
+        self._labels = mask.array
         self.evidence = "anatomy" if self.side != header_side else "header and anatomy" if is_clear else "header"
         self._nodes = [self.fit.to_world(index, bone.nodes) for index, bone in enumerate(model.bones)]
         self._around_bed = cache(self._find_around_bed)
@@ -75,8 +77,11 @@ class Regions:
 
     def unseen(self, bone: int) -> np.ndarray:
         """The region of each of those nodes that is out of view, or has no bone beneath it, as in a blank margin."""
-        voxels, template, core = self.bed(bone), self.fit.model.bones[bone], self._core(bone)
-        nodes, normals = template.nodes[core], template.normal(template.nodes[core])
+        voxels = self.bed(bone)
+        template = self.fit.model.bones[bone]
+        core = self._core(bone)
+        nodes = template.nodes[core]
+        normals = template.normal(template.nodes[core])
         points = np.stack([self.fit.to_world(bone, nodes - depth * normals) for depth in BENEATH_MM])
         beneath = np.moveaxis(apply_affine(np.linalg.inv(self.grid.affine), points), -1, 0)
         has_bone = ndimage.map_coordinates(self._labels, beneath, order=0, mode="nearest").any(0)
@@ -84,7 +89,8 @@ class Regions:
 
     def facing_slices(self, bone: int, region: int, least_cosine: float) -> float:
         """The share of a region's usual bed whose normal has less than that part within the slices."""
-        template, on_bed = self.fit.model.bones[bone], _depths(self.fit.model, bone) > 0
+        template = self.fit.model.bones[bone]
+        on_bed = _depths(self.fit.model, bone) > 0
         across = self.fit.pose[:3, :3] @ self.grid.directions[:, 0] * self.fit.knee.size
         normals = template.normal(template.nodes[on_bed & (node_regions(self.fit.model, bone) == region)])
         return float(np.mean(1 - (normals @ across) ** 2 < least_cosine**2))
@@ -97,7 +103,8 @@ class Regions:
         return np.stack([-y if bone == 1 else -z, x], 1)
 
     def _find_around_bed(self, bone: int) -> tuple[KDTree, np.ndarray]:
-        on_bed, nodes = self.fit.model.mean_knee.thickness[bone] > BED_MM, self._nodes[bone]
+        on_bed = self.fit.model.mean_knee.thickness[bone] > BED_MM
+        nodes = self._nodes[bone]
         _, nearest = KDTree(nodes[on_bed]).query(nodes, distance_upper_bound=ON_BED_MM)
         return KDTree(nodes), np.append(node_regions(self.fit.model, bone)[on_bed], -1)[nearest]
 

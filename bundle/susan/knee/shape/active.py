@@ -46,7 +46,8 @@ class ActiveBone:
     support: float = -CLIP  # the mean log odds that a surface is where the nodes in view are
 
     def __post_init__(self) -> None:
-        self.bone, self.usual_mm = self.model.bones[self.index], self.model.mean_knee.thickness[self.index]
+        self.bone = self.model.bones[self.index]
+        self.usual_mm = self.model.mean_knee.thickness[self.index]
         self.offsets = np.zeros(len(self.bone.nodes))
 
     @property
@@ -63,7 +64,8 @@ class ActiveBone:
     def step(self, image: Volume, forms: profiles.Profiles, stage: Stage) -> None:
         """Change pose and modes."""
         points, wanted, trust = self._look(image, forms, stage)
-        chosen, scale = trust > 0.3, pose_scale(self.pose)
+        chosen = trust > 0.3
+        scale = pose_scale(self.pose)
         if chosen.sum() < len(POSE_PRIOR):
             return
         normals, along_modes = (one[:: stage.stride] for one in _parts(self.model, self.index)[2:])
@@ -72,7 +74,8 @@ class ActiveBone:
         at = np.concatenate([np.zeros(6), [np.log(scale)], self.weights])
         weighted = (slopes * trust[:, None])[chosen], (wanted * scale * trust)[chosen]
         change = robust_step(*weighted, stage.reach_mm / 2, prior, at)
-        self.pose, self.weights = moved(self.pose, change), (at + change)[7:].clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+        self.pose = moved(self.pose, change)
+        self.weights = (at + change)[7:].clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
 
     def relax(self, image: Volume, forms: profiles.Profiles, reach_mm: float, smoothing_mm: float) -> None:
         """Let the surface leave the model's, smoothly and by little."""
@@ -83,7 +86,9 @@ class ActiveBone:
 
     def cartilage_mm(self, image: Volume, forms: profiles.Profiles) -> np.ndarray:
         """At each node. What is expected is scaled to this knee, by turns, as people's cartilage differs as a whole."""
-        surface, thick, factor = self.surface(), self.usual_mm > profiles.THICK_MM, 1 / pose_scale(self.pose)
+        surface = self.surface()
+        thick = self.usual_mm > profiles.THICK_MM
+        factor = 1 / pose_scale(self.pose)
         for _ in range(CARTILAGE_ROUNDS):
             found = self._thickness(profiles.cartilage_features(image, *surface, self.usual_mm, factor), forms)
             factor = float(np.clip(np.median(found[thick] / self.usual_mm[thick]), *CARTILAGE_FACTORS))
@@ -98,7 +103,8 @@ class ActiveBone:
         """The points, how far outward each one's surface seems to be, and how far to trust that."""
         points, normals = self.surface(stage.stride)
         features = profiles.bone_features(image, points, normals, stage.reach_mm)
-        covered, seen = self.usual_mm[:: stage.stride] > profiles.COVERED_MM, profiles.in_view(image, points)
+        covered = self.usual_mm[:: stage.stride] > profiles.COVERED_MM
+        seen = profiles.in_view(image, points)
         odds = np.zeros_like(features[..., 0])
         for part, form in zip((~covered, covered), forms.bone[self.marrow], strict=True):
             odds[part] = profiles.log_odds(features[part], form).clip(-CLIP, CLIP)
@@ -122,7 +128,9 @@ def _unwarped(bone: Bone, stride: int, warp: bytes) -> np.ndarray:
 @cache
 def _parts(model: ShapeModel, index: int) -> tuple[np.ndarray, ...]:
     """The mean warp, the modes' warps, the nodes' normals, and how far each mode moves each node inward."""
-    bone, mean, modes = model.bones[index], model.split(model.mean)[0][index], model.split(model.modes)[0][index]
+    bone = model.bones[index]
+    mean = model.split(model.mean)[0][index]
+    modes = model.split(model.modes)[0][index]
     normals = bone.normal(bone.nodes)
     return mean, modes, normals, ((bone.features(bone.nodes) @ modes) * normals).sum(-1).T
 

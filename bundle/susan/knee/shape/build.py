@@ -47,7 +47,9 @@ def bone_surfaces(labels: Volume) -> list[np.ndarray]:
 def register(bones: Sequence[Bone], labels: Volume) -> Registered:
     surfaces = bone_surfaces(labels)
     _, pose = find_poses(bones, surfaces)[0]
-    warps, thicknesses, errors = [], [], []
+    warps = []
+    thicknesses = []
+    errors = []
     for label, bone, surface in zip(BONES, bones, surfaces, strict=True):
         points = apply_affine(pose, surface)
         points = points[in_template(points)]

@@ -36,7 +36,8 @@ class Built(NamedTuple):
 
 def build_shape_model(folder: Path) -> Built:
     cases = [case for case in find_cases(folder) if not case.skipped and role_folder(case.name) != "images"]
-    voxel_mm3, faults = {}, []
+    voxel_mm3 = {}
+    faults = []
     for case in tqdm(cases, "Checking", unit="knee", leave=False, disable=None):
         try:
             voxel_mm3[case] = _checked(case).grid.spacing.prod().round(2)

@@ -42,7 +42,8 @@ def fit_shape(
     prior = np.array([1e-4, 1e-4, 1e-4, 0.1, 0.1, 0.1, 1, *[MODE_PRIOR] * len(weights)])
     pose = find_poses(model.bones, surfaces)[0][1] if pose is None else pose
     for tolerance in TOLERANCES_MM:
-        slopes, errors = [], []
+        slopes = []
+        errors = []
         for bone, surface, warp, by_mode in zip(
             model.bones, surfaces, model.knee(weights).warps, mode_warps, strict=True
         ):
@@ -56,5 +57,6 @@ def fit_shape(
             errors.append(bone.distance(onto))
         at = np.concatenate([np.zeros(6), [np.log(pose_scale(pose))], weights])
         step = robust_step(np.vstack(slopes), np.concatenate(errors), tolerance, prior, at)
-        pose, weights = moved(pose, step), weights + step[7:]
+        pose = moved(pose, step)
+        weights = weights + step[7:]
     return Fit(model, pose, model.knee(weights, 1 / pose_scale(pose)), weights)

@@ -92,7 +92,8 @@ def _loaded(path: Path) -> ShapeModel:
         *fields, menisci = roots * np.abs(roots)
         bones = [Bone(field) for field in fields]
         for index, bone in enumerate(bones):
-            bone.nodes, bone.knots = stored[f"nodes{index}"], stored[f"knots{index}"]
+            bone.nodes = stored[f"nodes{index}"]
+            bone.knots = stored[f"knots{index}"]
         modes = stored["modes"].astype(np.float32)
         return ShapeModel(bones, menisci, stored["mean"], modes, float(stored["size_spread"]))
 

@@ -88,7 +88,8 @@ def cartilage_features(
 
     `usual_mm` is the mean knee's thickness, and `factor` what this knee's is thought to be of that.
     """
-    values, thick = rays(image, points, normals, CARTILAGE_WINDOW_MM), (usual_mm > THICK_MM) & in_view(image, points)
+    values = rays(image, points, normals, CARTILAGE_WINDOW_MM)
+    thick = (usual_mm > THICK_MM) & in_view(image, points)
     typical = values[thick] if thick.any() else values
     level = np.median(typical[:, CARTILAGE_WINDOW_MM == 1])
     shape = np.tanh((values - level) / (2 * np.sqrt(np.mean((typical - level) ** 2)) + FLAT)) * 2

@@ -36,7 +36,8 @@ def joint_candidates(model: ShapeModel, image: Volume, count: int) -> list[list[
             np.vstack([one, one * (-1, 1, 1)]) for one in (bone.nodes[near], bone.normal(bone.nodes[near]))
         )
         for (i, size), (j, pitch) in product(enumerate(SIZES), enumerate(PITCHES)):
-            turn, kernel = euler2mat(x=pitch), np.zeros((6, *padded), np.float32)
+            turn = euler2mat(x=pitch)
+            kernel = np.zeros((6, *padded), np.float32)
             voxels = np.rint(size * nodes @ turn.T @ np.linalg.inv(grid.affine[:3, :3]).T).astype(int) % padded
             values = _outer((normals @ turn.T).T) * np.tile(weights, 2) * (2 - (PAIRS[0] == PAIRS[1]))[:, None]
             np.add.at(np.moveaxis(kernel, 0, -1), tuple(voxels.T), values.T / weights.sum())
@@ -47,7 +48,8 @@ def joint_candidates(model: ShapeModel, image: Volume, count: int) -> list[list[
     peaks = np.argwhere(best == ndimage.maximum_filter(best, 2 * np.rint(APART_MM / grid.spacing / 2).astype(int) + 1))
     candidates = []
     for peak in peaks[np.argsort(-best[tuple(peaks.T)])[:count]]:
-        i, centre = both[:, *peak].argmax(), apply_affine(grid.affine, peak)
+        i = both[:, *peak].argmax()
+        centre = apply_affine(grid.affine, peak)
         turns = [euler2mat(x=PITCHES[votes[i, bone, :, *peak].argmax()]) for bone in range(2)]
         candidates.append([np.linalg.inv(from_matvec(SIZES[i] * turn, centre)) for turn in turns])
     return candidates

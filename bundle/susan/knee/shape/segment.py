@@ -91,16 +91,20 @@ def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) ->
     steps = (shape - 1) / (counts - 1)
     world = apply_affine(grid.affine, np.indices(counts).reshape(3, -1).T * steps)
     across, rows, columns = map(blend, shape, counts)
-    mask, depth = np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, np.float16)
+    mask = np.zeros(grid.shape, np.uint8)
+    depth = np.zeros(grid.shape, np.float16)
     for label, one, cartilage in zip(BONES, bones, cartilages, strict=False):
-        onto, scale = one.bone.warped(apply_affine(one.pose, world), one.warp), pose_scale(one.pose)
+        onto = one.bone.warped(apply_affine(one.pose, world), one.warp)
+        scale = pose_scale(one.pose)
         coarse = np.vstack([(onto - CORNER).T, one.bone.distance_beside(onto)]).reshape(4, *counts).astype(np.float32)
-        inner, thickness = one.bone.field / scale - one.bone.spread(one.offsets), one.bone.spread(cartilage)
+        inner = one.bone.field / scale - one.bone.spread(one.offsets)
+        thickness = one.bone.spread(cartilage)
         for index, row in enumerate(across):
             fine = rows @ np.tensordot(row, coarse, (0, 1)) @ columns.T
             near = fine[3] < 10
             where = np.stack([axis[near] for axis in fine[:3]])
-            bone, thick = trilinear(inner, where), trilinear(thickness, where)
+            bone = trilinear(inner, where)
+            thick = trilinear(thickness, where)
             score = np.where(bone < 0, bone - 100, np.where(thick > THINNEST_MM, bone - thick, 1))
             wins = score < depth[index][near]
             near[near] = wins

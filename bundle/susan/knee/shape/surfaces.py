@@ -15,7 +15,8 @@ def surface_points(labels: Volume, label: int, count: int) -> np.ndarray:
     """Up to `count` world points, even over a label's surface. Where the field of view cuts it there are none."""
     steps = np.maximum(np.rint(FINEST_MM / labels.grid.spacing), 1).astype(int)
     inside = labels.array[:: steps[0], :: steps[1], :: steps[2]] == label
-    box, faces = box_around(inside, 1), []
+    box = box_around(inside, 1)
+    faces = []
     for axis in range(3):
         edges = np.diff(inside[box], axis=axis)
         voxels = np.stack(np.unravel_index(np.flatnonzero(edges), edges.shape), 1)

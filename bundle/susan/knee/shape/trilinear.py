@@ -7,8 +7,10 @@ CHUNK = 2**14  # points, whose intermediate values stay in the cache
 
 def trilinear(array: np.ndarray, where: np.ndarray) -> np.ndarray:
     """At the (3, ...) voxel positions `where`. Beyond the edges, the nearest voxel counts."""
-    array, points = np.ascontiguousarray(array), where.reshape(3, -1)
-    flat, last = array.ravel(), np.array(array.shape)[:, None] - 1
+    array = np.ascontiguousarray(array)
+    points = where.reshape(3, -1)
+    flat = array.ravel()
+    last = np.array(array.shape)[:, None] - 1
     strides = np.array([array[0].size, array.shape[2], 1]) * (last[:, 0] > 0)
     corners = (np.indices((2, 2, 2)).reshape(3, -1).T @ strides)[:, None]
     values = np.empty(points.shape[1], array.dtype)

@@ -27,13 +27,12 @@ def roughen(canvas: Canvas, skeleton: Skeleton) -> None:
 
 def paint_bones(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
     """Returns the thickness of each bone's cortex on the coarse lattice, without its subchondral plate."""
-    random, uniform = canvas.random, canvas.random.uniform
+    random = canvas.random
+    uniform = canvas.random.uniform
     femur, tibia, _ = skeleton.bones
     uneven = canvas.noise(skeleton.leg, 12)
-    thin, shaft = (
-        uniform(0.2, 1.1) * (1 + uniform(0.2, 0.6) * canvas.noise(skeleton.leg, 25)).clamp(min=0),
-        uniform(1.5, 4.5),
-    )
+    thin = uniform(0.2, 1.1) * (1 + uniform(0.2, 0.6) * canvas.noise(skeleton.leg, 25)).clamp(min=0)
+    shaft = uniform(1.5, 4.5)
     along = [(femur.points[2] - 42) / 45, (-22 - tibia.points[2]) / 45, 0.15 + 0 * uneven]
     plate = uniform(0, 1.1)  # more under cartilage that bears weight, with its calcified layer
     outside = uniform(0, 0.6)  # periosteum is as dark as cortex, and no label includes it
@@ -73,7 +72,8 @@ def _paint_growth_plates(canvas: Canvas, skeleton: Skeleton, uneven: Tensor) -> 
     uniform = canvas.random.uniform
     is_open = uniform() < 0.2
     half = uniform(0.7, 1.5) if is_open else uniform(0.2, 0.6)
-    (x, y, z), below = skeleton.bones[0].points, skeleton.bones[1].points[2]
+    (x, y, z) = skeleton.bones[0].points
+    below = skeleton.bones[1].points[2]
     femoral = z - uniform(29, 36) - 0.003 * x**2 - 0.004 * (y - 15) ** 2
     for height in (femoral, below + uniform(13, 19)):
         plate = canvas.fine(height + uniform(0.5, 1.5) * uneven)

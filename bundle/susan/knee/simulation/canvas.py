@@ -36,7 +36,8 @@ def resized(fields: Tensor, shape: Sequence[int]) -> Tensor:
 
 class Canvas:
     def __init__(self, shape: Sequence[int], random: np.random.Generator) -> None:
-        self.codes, self.random = torch.zeros(*shape, dtype=torch.uint8), random
+        self.codes = torch.zeros(*shape, dtype=torch.uint8)
+        self.random = random
 
     def lattice(self, steps: Sequence[int]) -> list[int]:
         return [(size - 1) // step + 1 for size, step in zip(self.codes.shape, steps, strict=True)]
@@ -62,9 +63,12 @@ class Canvas:
         spans = [np.flatnonzero(one) for one in (inside.any((1, 2)), rows_and_columns.any(1), rows_and_columns.any(0))]
         if not len(spans[0]):
             return
-        part, box = [], []
+        part = []
+        box = []
         for span, points, voxels in zip(spans, field.shape, self.codes.shape, strict=True):
-            first, last, step = max(span[0] - 1, 0), min(span[-1] + 1, points - 1), (voxels - 1) // (points - 1)
+            first = max(span[0] - 1, 0)
+            last = min(span[-1] + 1, points - 1)
+            step = (voxels - 1) // (points - 1)
             part.append(slice(first, last + 1))
             box.append(slice(first * step, last * step + 1))
         codes = self.codes[tuple(box)].numpy()

@@ -54,8 +54,10 @@ def draw_contrast(random: np.random.RandomState, name: str | None = None) -> Con
         fluid = max(fluid, cartilage * FLUID_CONTRAST) if is_bright else min(fluid, cartilage / FLUID_CONTRAST)
         if family.fat[1] < 1:
             fat = min(fat, cartilage * 0.65)
-    marrow, dark = fat * u(*family.marrow), muscle * u(0.05, 0.4)
-    grain, mottle = u(0.02, 0.16), u(0.03, 0.16)
+    marrow = fat * u(*family.marrow)
+    dark = muscle * u(0.05, 0.4)
+    grain = u(0.02, 0.16)
+    mottle = u(0.03, 0.16)
     pad = u(0, 0.6) ** 2 * muscle
     signals = {
         Tissue.SKIN: (muscle * u(0.5, 1.6), 0, 0.1),

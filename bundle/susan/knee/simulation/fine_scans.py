@@ -41,7 +41,8 @@ def scan_finely(knee: TissueMap, protocol: Protocol, seed: int, defects_mm: Sequ
     depths = np.arange(2 * SPACING[0], extent[0] - 2 * SPACING[0], protocol.spacing_mm)
     sites = _defect_sites(knee, len(defects_mm), np.random.default_rng(seed))
     generator = torch.Generator().manual_seed(seed)
-    images, codes = [], []
+    images = []
+    codes = []
     for depth in depths:
         centre = torch.tensor([[depth, *extent[1:] / 2]], dtype=torch.float32)
         thickness = torch.tensor([float(protocol.thickness_mm)])

@@ -22,7 +22,8 @@ DEFECT_SITE_MM = 1.5  # defects are cut where cartilage is at least this thick
 
 def cartilage_surfaces(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
     """For each bone, a field that is negative in it and its cartilage."""
-    uniform, surfaces = canvas.random.uniform, []
+    uniform = canvas.random.uniform
+    surfaces = []
     overall = uniform(0.85, 1.3)
     uneven = canvas.noise(skeleton.leg, 14) * uniform(0.04, 0.16)
     # The model's modes blur where cartilage ends. Real rims are blunt, and lie further in or out.
@@ -46,7 +47,8 @@ def paint_cavity(canvas: Canvas, skeleton: Skeleton, points: Tensor, surfaces: l
     uniform = canvas.random.uniform
     femur, tibia, patella = (surface[::2, ::2, ::2] for surface in surfaces)
     effusion = np.exp(uniform(np.log(0.4), np.log(5)))
-    patchy, ragged = canvas.noise(points, 14), canvas.noise(points, 5)
+    patchy = canvas.noise(points, 14)
+    ragged = canvas.noise(points, 5)
     beyond = ((points[2] - 19).abs() - 29).clamp(min=0)
     fat_pad = ((points[1] - 18) / 4).sigmoid() * ((22 - points[2]) / 4).sigmoid()
     reach = (effusion * (patchy + uniform(-1.1, 0.7)) * (1 - 0.7 * fat_pad)).clamp(min=-0.3) + 0.25 * ragged
@@ -78,9 +80,12 @@ def paint_cartilage(canvas: Canvas, skeleton: Skeleton, surfaces: list[Tensor], 
     uniform = canvas.random.uniform
     others = [torch.minimum(surfaces[1], surfaces[2]), surfaces[0], surfaces[0]]
     wavy = canvas.fine(canvas.noise(skeleton.leg, 12))
-    deep, line, order = uniform(0.2, 0.55), uniform(0.05, 0.45), uniform(0.3, 1)
+    deep = uniform(0.2, 0.55)
+    line = uniform(0.05, 0.45)
+    order = uniform(0.3, 1)
     for index, (bone, surface, other) in enumerate(zip(skeleton.bones, surfaces, others, strict=True)):
-        label, surface = BONES[index] + 1, torch.maximum(surface, (surface - other) / 2)
+        label = BONES[index] + 1
+        surface = torch.maximum(surface, (surface - other) / 2)
         canvas.paint(surface, Tissue.SURFACE_CARTILAGE, label)
         canvas.paint(torch.maximum(surface, other - line), Tissue.CONTACT, label)
         magic = order * (1 - canvas.fine(bone.dipolar))  # near the magic angle the dark layers fade

@@ -26,16 +26,19 @@ def filtered(image: Tensor, response: np.ndarray, axis: int) -> Tensor:
 
 def responses(random: np.random.RandomState) -> list[np.ndarray]:
     """Along rows and columns: a soft or sharpened image, or a small matrix that rings, and the blur of echo trains."""
-    u, f = random.uniform, FREQUENCIES
+    u = random.uniform
+    f = FREQUENCIES
     if u() < 0.45:
-        highest, taper = u(0.55, 1.3), u(0.03, 0.2)
+        highest = u(0.55, 1.3)
+        taper = u(0.03, 0.2)
         both = [1 / (1 + np.exp((f - highest * u(0.8, 1.2)) / taper)) for _ in range(2)]
     elif (softness := u(-0.5, 1.1)) > 0:
         both = [np.exp(-((np.pi * f * softness * u(0.4, 1.1)) ** 2) / 2) for _ in range(2)]
     else:
         both = [1 - softness * (1 - np.exp(-((np.pi * f) ** 2) / 2))] * 2
     if u() < 0.3:
-        axis, share = random.randint(2), u(0.1, 0.55)
+        axis = random.randint(2)
+        share = u(0.1, 0.55)
         both[axis] = both[axis] * (1 - share + share * np.exp(-f / 0.25))
     return both
 
@@ -53,7 +56,8 @@ def with_void(image: Tensor, spacing: np.ndarray, centre: np.ndarray, radius_mm:
 
 def edge_of_view(shape: tuple[int, ...], random: np.random.RandomState) -> Tensor:
     """1 inside and 0 in the bowed, blank margins that distortion correction and padding leave."""
-    rows, columns = torch.arange(shape[1])[:, None] / shape[1], torch.arange(shape[2])[None] / shape[2]
+    rows = torch.arange(shape[1])[:, None] / shape[1]
+    columns = torch.arange(shape[2])[None] / shape[2]
     seen = torch.ones(shape[1:])
     for depth, along, chance in (
         (rows, columns, 0.6),
@@ -75,10 +79,14 @@ class RandArtefactsd(Randomizable, Transform):
     """
 
     def __init__(self, noise: tuple[float, float] = (0.015, 0.28), metal: float = 0.03, motion: float = 0.2) -> None:
-        self.noise, self.metal, self.motion = noise, metal, motion
+        self.noise = noise
+        self.metal = metal
+        self.motion = motion
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        u, grid, shares = self.R.uniform, data["grid"], data["tissue"].shares
+        u = self.R.uniform
+        grid = data["grid"]
+        shares = data["tissue"].shares
         fields = Fields(self.R, grid)
         image = data["image"] * (fields.smooth(u(40, 120)) * u(0.03, 0.38)).exp()
         if u() < 0.25:  # the coil's sensitivity ends
@@ -90,14 +98,17 @@ class RandArtefactsd(Randomizable, Transform):
         if u() < self.metal:
             image = with_void(image, grid.spacing, u(0, grid.shape), u(3, 10))
         if u() < self.motion:
-            axis, strength = self.R.randint(1, 3), u(0.03, 0.16)
+            axis = self.R.randint(1, 3)
+            strength = u(0.03, 0.16)
             image = image.lerp((shifted(image, u(2, 25), axis) + shifted(image, -u(2, 25), axis)) / 2, strength)
         noise = np.exp(u(*np.log(self.noise))) * (shares @ data["levels"]) / (1 - shares[0])
-        real, imaginary = image + noise * fields.white(), noise * fields.white()
+        real = image + noise * fields.white()
+        imaginary = noise * fields.white()
         image = torch.hypot(real, imaginary)
         rows, columns = responses(self.R)
         image = filtered(filtered(image, rows, 1), columns, 2).abs()
         if u() < 0.45:
             seen = edge_of_view(grid.shape, self.R)
-            image, data = image * seen, data | {"label": data["label"] * (seen > 0.5).numpy()}
+            image = image * seen
+            data = data | {"label": data["label"] * (seen > 0.5).numpy()}
         return data | {"image": image, "noise": noise}

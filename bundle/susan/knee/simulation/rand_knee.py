@@ -46,7 +46,8 @@ class RandKneed(Randomizable, Transform):
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         random = np.random.default_rng(self.R.randint(2**31 - 1))
-        knee, shape = data.get("knee") or self.model.sample(random), SHAPES[data["plane"]]
+        knee = data.get("knee") or self.model.sample(random)
+        shape = SHAPES[data["plane"]]
         axes = VIEWS[PLANES.index(data["plane"])].T * SPACING
         grid = Grid(shape, from_matvec(axes, CENTRE - axes @ (np.array(shape) - 1) / 2))
         turn = euler2mat(*np.radians(random.normal(0, TILT_DEGREES))[::-1]) * (random.choice([-1, 1]), 1, 1)

@@ -21,7 +21,8 @@ class Fields:
     """Random fields of about unit deviation over a stack of slices."""
 
     def __init__(self, random: np.random.RandomState, grid: Grid) -> None:
-        self.generator, self.grid = torch.Generator().manual_seed(random.randint(2**31 - 1)), grid
+        self.generator = torch.Generator().manual_seed(random.randint(2**31 - 1))
+        self.grid = grid
 
     def white(self) -> Tensor:
         return torch.randn(self.grid.shape, generator=self.generator)
@@ -56,15 +57,18 @@ class RandSignald(Randomizable, Transform):
     """
 
     def __init__(self, family: str | None = None, sequence: int | None = None) -> None:
-        self.family, self.sequence = family, sequence
+        self.family = family
+        self.sequence = sequence
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        u, fields = self.R.uniform, Fields(self.R, data["grid"])
+        u = self.R.uniform
+        fields = Fields(self.R, data["grid"])
         contrast = draw_contrast(self.R if self.sequence is None else np.random.RandomState(self.sequence), self.family)
         layers = functional.embedding(torch.from_numpy(data["codes"]).int(), torch.from_numpy(contrast.table))
         mixed = torch.tensordot(torch.from_numpy(data["profile"]), layers, 1)
         water, fat, depth, kind = mixed.movedim(-1, 0).contiguous()
-        marrow, cartilage = kind.clamp(min=0), -kind.clamp(max=0)
+        marrow = kind.clamp(min=0)
+        cartilage = -kind.clamp(max=0)
         # At the magic angle cartilage can be nearly as bright as fluid, but it gets there gradually, unlike a defect.
         magic = functional.avg_pool2d(torch.from_numpy(data["magic"]), 3, 1, 1, count_include_pad=False) - 0.4
         room = float(np.log(contrast.fluid / contrast.table[Tissue.CARTILAGE, 0]))
@@ -74,7 +78,8 @@ class RandSignald(Randomizable, Transform):
         if u() < MARROW_OEDEMA:
             blot = (u(1.5, 4) * (fields.smooth(u(14, 35)) + 0.25 * texture - u(0.3, 1.6))).sigmoid()
             oedema = marrow * blot * min(u(0.3, 1.25), 1)
-            water, fat = water + oedema * contrast.fluid * (1 + 0.1 * texture), fat * (1 - oedema)
+            water = water + oedema * contrast.fluid * (1 + 0.1 * texture)
+            fat = fat * (1 - oedema)
         if u() < 0.2:  # in soft tissue
             blot = (3 * (fields.smooth(u(8, 25)) + 0.6 * texture - u(0.8, 1.8))).sigmoid()
             water = water + blot * (1 - marrow) * fat / contrast.table[:, 1].max() * contrast.fluid * u(0.2, 0.7)

@@ -50,12 +50,15 @@ class RandSlicesd(Randomizable, Transform):
         self.slices = slices
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        tissue, size, random = data["tissue"], data["size"], self.R
+        tissue = data["tissue"]
+        size = data["size"]
+        random = self.R
         depth, *sides = tissue.codes.shape
         step = random.choice([2, 3, 4, 5], p=[0.17, 0.48, 0.3, 0.05])
         thin = random.uniform() < THIN_SHARE
         thickness = random.uniform(0.8, 2.4) if thin else step * SPACING[0] * random.uniform(0.7, 1.1)
-        kind, joint = random.uniform(), np.linalg.inv(tissue.grid.affine)[:3, 3]
+        kind = random.uniform()
+        joint = np.linalg.inv(tissue.grid.affine)[:3, 3]
         middle = random.randint(depth) if kind < 0.15 else random.choice(tissue.labelled_slices)
         if kind > 0.5 and tissue.grid.plane != "sagittal":  # most such slices would miss the cartilage
             middle = int(

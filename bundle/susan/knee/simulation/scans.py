@@ -47,7 +47,8 @@ def draw_knee(
 
 def scan_knee(tissue: TissueMap, protocol: Protocol, seed: int) -> tuple[Volume, np.ndarray]:
     """The image, and the tissue codes in the middle of its slices."""
-    step, (depth, *sides) = round(protocol.spacing_mm / SPACING[0]), tissue.codes.shape
+    step = round(protocol.spacing_mm / SPACING[0])
+    (depth, *sides) = tissue.codes.shape
     margins = [max(0, round((side - protocol.field_mm / SPACING[1]) / 2)) for side in sides]
     rows, columns = (slice(margin, side - margin) for margin, side in zip(margins, sides, strict=True))
     centres = np.arange(2, depth - 2, step)

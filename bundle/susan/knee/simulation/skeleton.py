@@ -33,7 +33,8 @@ class Skeleton:
     """`to_frame` takes the canvas's voxel indices to the knee frame. `flexion` is in radians."""
 
     def __init__(self, canvas: Canvas, model: ShapeModel, knee: Knee, to_frame: np.ndarray, flexion: float) -> None:
-        self.model, self.knee = model, knee
+        self.model = model
+        self.knee = knee
         self._straighten = [_turn(flexion * share, at) for share, at in zip(FLEXION_SHARES, HINGES, strict=True)]
         lattice = canvas.lattice(SPARSE)
         frame = apply_affine(to_frame, np.indices(lattice).reshape(3, -1).T * SPARSE)
@@ -51,7 +52,8 @@ class Skeleton:
             beside = sum(
                 (points[axis] - points[axis].clamp(CORNER[axis], CORNER[axis] + SHAPE[axis])).abs() for axis in (0, 1)
             )
-            coarse, distance = canvas.coarse(points), distance + canvas.fine(torch.as_tensor(beside))
+            coarse = canvas.coarse(points)
+            distance = distance + canvas.fine(torch.as_tensor(beside))
             self.bones.append(PlacedBone(coarse, _sampled(_dipolar(bone), coarse)[0], distance, thickness))
             if menisci:
                 self.menisci = menisci[0]

@@ -36,7 +36,8 @@ ARTERY = np.array([(-199, 12, -18, 2, 2), (-50, 10, -28, 3, 3), (-5, 6, -28, 3.3
 
 def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
     """Skin, fat, muscles, vessels and tendons. Returns the coordinates that they were drawn in."""
-    random, uniform = canvas.random, canvas.random.uniform
+    random = canvas.random
+    uniform = canvas.random.uniform
     sway = canvas.coarse(torch.stack([canvas.noise(skeleton.leg[:, ::2, ::2, ::2], 35, 35, 60) for _ in range(3)]))
     points = skeleton.leg + sway * uniform(1, 3) * (from_bones / 15).clamp(0.2, 1)
     ragged = canvas.noise(points, 8, 8, 20)
@@ -52,12 +53,14 @@ def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
     canvas.paint(deep + (ragged - uniform(-1, 1.5)).clamp(min=0) - uniform(0.3, 1), Tissue.SEPTUM)
     canvas.paint(deep, Tissue.DEEP_FAT)
     fine = canvas.fine(points)
-    first, second = canvas.noise(fine, *uniform((5, 5, 8), (11, 11, 22))), canvas.fine(canvas.noise(points, 9, 9, 18))
+    first = canvas.noise(fine, *uniform((5, 5, 8), (11, 11, 22)))
+    second = canvas.fine(canvas.noise(points, 9, 9, 18))
     fat = (Tissue.FAT, Tissue.DEEP_FAT)
     canvas.paint(first.abs() - uniform(0.1, 0.3) * (second + uniform(-0.5, 1)), Tissue.SEPTUM, over=fat)
     canvas.paint(torch.hypot(first - 1, second + 0.7) - uniform(0.15, 0.5), Tissue.VEIN, over=fat)
 
-    bulk, margin = uniform(0.85, 1.45), uniform(0.3, 3)
+    bulk = uniform(0.85, 1.45)
+    margin = uniform(0.3, 3)
     for sections in MUSCLES.values():
         drawn = np.array(sections, float) * (1, girth, girth, *(bulk * uniform(0.85, 1.15, 2)))
         muscle = tube(fleshy, np.add(drawn, (*random.normal(0, (4, 2, 2)), 0, 0))) + 0.6 * ragged

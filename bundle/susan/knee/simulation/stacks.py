@@ -66,7 +66,8 @@ class Stacks:
     def tissues(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Return the codes of the surroundings, and the tissues of the whole map, at each pixel of the lattice."""
         voxels = self.at_pixels((points / points.new_tensor(SPACING)).movedim(-1, 0)).add_(0.5).int()
-        around, within = [], []
+        around = []
+        within = []
         for knee, own in self._by_knee():
             depth, height, width = knee.codes.shape
             layer, row, column = voxels[:, own]
