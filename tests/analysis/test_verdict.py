@@ -15,7 +15,8 @@ def joint():
 
 
 def doubts(mask, spacing=SPACING):
-    return anatomy_doubts(mask, spacing, NAMES, [expectation([measure(joint(), SPACING, label)]) for label in (1, 2)])
+    expected = [expectation([measure(joint(), SPACING, label)]) for label in (1, 2)]
+    return [doubt.text for doubt in anatomy_doubts(mask, spacing, NAMES, expected)]
 
 
 def test_clean_up_drops_specks_and_keeps_islands_of_cartilage_and_a_second_joint():
@@ -36,8 +37,8 @@ def test_anatomy_unlike_the_labelled_scans_is_doubted():
 def test_an_unsure_network_is_doubted():
     sure = np.moveaxis(np.eye(3)[joint()], -1, 0)
     assert certainty_doubts(certainties(sure), NAMES) == []
-    assert certainty_doubts(certainties(0.4 * sure + 0.2), NAMES) == ["the network is unsure of bone, cartilage"]
-    assert certainty_doubts([0.8, 0.8], NAMES, [0.9, 0.7]) == ["the network is unsure of bone"]
+    assert certainty_doubts(certainties(0.4 * sure + 0.2), NAMES)[0].text == "the network is unsure of bone, cartilage"
+    assert certainty_doubts([0.8, 0.8], NAMES, [0.9, 0.7])[0].text == "the network is unsure of bone"
 
 
 @pytest.mark.parametrize(

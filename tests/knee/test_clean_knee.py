@@ -22,7 +22,7 @@ def cleaned(labels, grid, margin=0, patella=False):
     image = np.random.default_rng(0).uniform(0.5, 1, labels.shape).astype(np.float32)
     image[:4], image[..., :margin] = 0, 0
     data = CleanKneed(shipped("shape.npz"), patella)({"image": as_tensor(image, grid), "pred": probabilities})
-    return data["pred"].argmax(0).numpy(), "; ".join(data["doubts"])
+    return data["pred"].argmax(0).numpy(), "; ".join(map(str, data["doubts"]))
 
 
 def test_strays_go_and_holes_in_bone_close_but_a_cartilage_defect_stays(knee):

@@ -6,6 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from susan.analysis.anatomy import Structure, measure
+from susan.doubts import Cause, Doubt
 
 VOLUME_MARGIN = 2.0  # fields of view and people differ: only half the least or twice the most seen is a doubt
 MIN_CERTAINTY = 0.75
@@ -34,19 +35,21 @@ def expectation(seen: Sequence[Structure]) -> Expected:
 
 def anatomy_doubts(
     mask: np.ndarray, spacing: np.ndarray, names: Sequence[str], expected: Sequence[Expected]
-) -> list[str]:
+) -> list[Doubt]:
     doubts = []
     for label, name in enumerate(names, 1):
         if not (mask == label).any():
-            doubts.append(f"no {name} found")
+            doubts.append(Doubt(Cause.ANATOMY, f"no {name} found", name))
         elif expected:
             found = measure(mask, spacing, label)
             usual = expected[label - 1]
             if not usual["least_ml"] / VOLUME_MARGIN <= found.volume_ml <= usual["most_ml"] * VOLUME_MARGIN:
                 span = f"{usual['least_ml']:.3g} to {usual['most_ml']:.3g} ml"
-                doubts.append(f"{name} is {found.volume_ml:.3g} ml, against {span} in the labelled scans")
+                text = f"{name} is {found.volume_ml:.3g} ml, against {span} in the labelled scans"
+                doubts.append(Doubt(Cause.ANATOMY, text, name))
             if found.pieces > usual["pieces"]:
-                doubts.append(f"{name} is in {found.pieces} pieces, not {usual['pieces']} (both sides in one scan?)")
+                text = f"{name} is in {found.pieces} pieces, not {usual['pieces']} (both sides in one scan?)"
+                doubts.append(Doubt(Cause.ANATOMY, text, name))
     return doubts
 
 
@@ -59,11 +62,11 @@ def certainties(probabilities: np.ndarray) -> list[float]:
     return [2 * hits / (chosen + expected) if chosen else 1.0 for hits, chosen, expected in sums.tolist()]
 
 
-def certainty_doubts(found: Sequence[float], names: Sequence[str], least: Sequence[float] | None = None) -> list[str]:
+def certainty_doubts(found: Sequence[float], names: Sequence[str], least: Sequence[float] | None = None) -> list[Doubt]:
     """`least` has a limit for each label."""
     limits = least or [MIN_CERTAINTY] * len(names)
     unsure = [name for name, certainty, limit in zip(names, found, limits, strict=False) if certainty < limit]
-    return [f"the network is unsure of {', '.join(unsure)}"] if unsure else []
+    return [Doubt(Cause.UNSURE, f"the network is unsure of {', '.join(unsure)}", unsure[0])] if unsure else []
 
 
 def collapse_doubts(signs: Mapping[str, float], names: Sequence[str]) -> list[str]:
@@ -83,9 +86,10 @@ def collapse_doubts(signs: Mapping[str, float], names: Sequence[str]) -> list[st
     return [f"training collapsed or ended too early: {'; '.join(reasons)}"] if reasons else []
 
 
-def atlas_doubts(agreements: Sequence[float], names: Sequence[str], registered: int, atlases: int) -> list[str]:
+def atlas_doubts(agreements: Sequence[float], names: Sequence[str], registered: int, atlases: int) -> list[Doubt]:
     """`agreements` has each label's Dice between the mask and the mean atlas that was registered."""
     if registered < max(LEAST_ATLASES, atlases / 2):
-        return [f"too few registered atlases ({registered} of {atlases}) to check the mask by their agreement"]
+        text = f"too few registered atlases ({registered} of {atlases}) to check the mask by their agreement"
+        return [Doubt(Cause.UNSURE, text)]
     unsure = [name for name, found in zip(names, agreements, strict=True) if found < MIN_ATLAS_AGREEMENT]
-    return [f"the atlases disagree on {', '.join(unsure)}"] if unsure else []
+    return [Doubt(Cause.UNSURE, f"the atlases disagree on {', '.join(unsure)}", unsure[0])] if unsure else []

@@ -22,6 +22,7 @@ from susan.batch.overlap import Room, in_order
 from susan.batch.parts import Part
 from susan.batch.runner import TRAINED_ON, Batch, Product, Row
 from susan.cases.copies import MASK_SUFFIX
+from susan.doubts import model_doubts
 from susan.io.nifti import encode_nifti
 from susan.io.outcome import Outcome
 from susan.io.read import chosen_volume, scan_hash
@@ -125,7 +126,7 @@ class CaseEvaluator(Evaluator):
         is_regridded = grid.shape != scan.grid.shape or not np.allclose(grid.affine, scan.grid.affine, atol=1e-3)
         result = Volume(array, grid) if is_regridded else Volume(array, scan.grid, scan.header)
         picture = (overlay if self.kind == "mask" else comparison)(scan, result)
-        doubts = [*self.model_doubts, *data.get("doubts", [])]
+        doubts = [*model_doubts(self.model_doubts), *data.get("doubts", [])]
         if self.model.trained_on and (side := self.model.trained_on.get(scan_hash(scan).hexdigest())):
             scan.notes.append(TRAINED_ON[side])
         return Product(encode_nifti(result, KINDS[self.kind][1]), scan.notes, doubts, picture, scan.view_corners())

@@ -15,6 +15,7 @@ from pathlib import Path
 from susan.batch.parts import Part
 from susan.cases.records import FORMAT, name_digest, read_record, record_path, records
 from susan.cases.selection import NO_SCANS
+from susan.doubts import Doubt, Verdict
 from susan.errors import ScanError, UsageError, unwrapped
 from susan.io.atomic import STATE_FOLDER, stop_if_disk_is_full, write_bytes, write_json
 from susan.io.case import Case, file_digest
@@ -37,7 +38,7 @@ class Product:
 
     content: bytes
     notes: list[str]
-    doubts: list[str]
+    doubts: list[Doubt]
     picture: str
     view: list[list[float]] = field(default_factory=list)  # the scan's `view_corners`
 
@@ -146,10 +147,9 @@ class Batch:
         if present and scan != record["scan"]:
             output.unlink()  # it shows a scan that is no longer there, whether or not the new one can be read
         product = work()
-        doubts = [*case.doubts, *product.doubts]
-        notes = "; ".join(doubts + product.notes)
+        verdict = Verdict([*case.doubts, *product.doubts], product.notes)
         picture = store_picture(self.folder, name, product.picture)
-        row = Row(case.name, "check" if doubts else "ok", notes, name, self.weights, picture)
+        row = Row(case.name, verdict.status, verdict.notes, name, self.weights, picture)
         # The record goes first and names the old file too: after a kill in between, that still counts as ours.
         digest = hashlib.sha256(product.content).hexdigest()
         record = {"format": FORMAT, "origin": origin, "scan": scan, "key": key, "output": digest, "replaces": present}

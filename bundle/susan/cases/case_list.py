@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from susan.cases.discovery import discover
+from susan.doubts import Verdict
 from susan.errors import ScanError, UsageError
 from susan.io.case import Case
 from susan.io.dicom.headers import NAMED_LOCALISER
@@ -34,7 +35,7 @@ def describe(case: Case) -> dict[str, str]:
         row |= {"plane": grid.plane, "spacing": " x ".join(f"{size:.3g}" for size in grid.spacing)}
         if len(volumes) > 1:
             row |= {"use": "yes", "echo": str(case.echo or "")}  # filling in the echo is then enough
-        return row | {"use": "yes", "notes": "; ".join([*case.doubts, *read_scan(case).notes])}
+        return row | {"use": "yes", "notes": Verdict(case.doubts, read_scan(case).notes).notes}
     except ScanError as error:
         return row | {"notes": f"refused: {error}"}
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from susan.cases.studies import studies_cases, studies_root
+from susan.doubts import Cause, Doubt
 from susan.errors import ScanError
 from susan.io.case import Case, image_suffix
 from susan.io.dicom.headers import NAMED_LOCALISER, Instance, read_instance
@@ -90,7 +91,9 @@ def _series_cases(instances: list[Instance], root: Path, base: Path) -> list[Cas
             description=first.description,
             skipped=first.skipped,
             fault=next((member.fault for member in scans if member.fault), ""),
-            doubts=() if first.modality in ("MR", "") else (f"the modality is {first.modality}, not MR",),
+            doubts=()
+            if first.modality in ("MR", "")
+            else (Doubt(Cause.MODALITY, f"the modality is {first.modality}, not MR"),),
         )
         cases.append(case)
     return cases

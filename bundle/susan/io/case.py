@@ -1,9 +1,10 @@
 """A case: one image file or one DICOM series."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from susan.doubts import Doubt
 from susan.io.dicom.headers import Frame
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
@@ -18,13 +19,19 @@ class Case:
     frames: tuple[Frame, ...] = ()  # of a DICOM series
     subject: str = ""
     exam: str = ""
+    # What tells people and visits apart within one input. They may name a patient, and are never written as they are.
+    person: str = field(default="", repr=False)  # empty where nothing says whose scan it is
+    visit: str = field(default="", repr=False)
+    date: str = field(default="", repr=False)  # of a DICOM study, as YYYYMMDDHHMMSS or a start of that
+    series: str = ""  # as tables show it
     side: str = ""
+    orientation: str = ""  # the true axes of a file whose header is wrong or empty, as in "PIR"
     number: int | None = None
     description: str = ""
     echo: int | None = None  # which volume to read where there are several, from 1
     skipped: str = ""  # why it is left out
     fault: str = ""  # why it cannot be read, where that shows before reading
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
     # Of a mask, as far as they are known:
     label_names: tuple[str, ...] = ()  # of labels 1 to N, by which Slicer's segments are numbered
     value_names: tuple[str, ...] = ()  # of the stored values 1 to N, where MONAI Label has those beside the file

@@ -130,6 +130,22 @@ class Grid:
         return order
 
 
+@dataclass(frozen=True)
+class Slicing:
+    """How a scan was acquired, which a resampled one's grid no longer shows."""
+
+    normal: tuple[float, ...]  # of its slices, in world space
+    spacing_mm: float
+
+    @property
+    def plane(self) -> str:
+        return PLANES[np.abs(self.normal).argmax()]
+
+    @classmethod
+    def of(cls, grid: Grid) -> "Slicing":
+        return cls(tuple(grid.directions[:, grid.slice_axis].tolist()), float(grid.spacing[grid.slice_axis]))
+
+
 def box_around(region: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """The block of a 3D array that holds its true voxels, and so many more on each side. One voxel where none is."""
     shadow: np.ndarray = np.asarray(region.any(0))

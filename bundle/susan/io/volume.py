@@ -29,6 +29,7 @@ class Volume:
     grid: Grid
     header: nib.Nifti1Header | None = None
     notes: list[str] = field(default_factory=list)
+    is_posed: bool = True  # whether its header, or the user, says how it lies in the patient
     is_cropped: bool = False  # a label map that may cover only the box around its labels
 
     def in_slice_order(self, plane: str | None = None) -> np.ndarray:

@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from susan.doubts import Cause, Doubt
 from susan.io.geometry import Grid, box_around
 from susan.io.volume import Volume
 from susan.knee.morphometry.regions import REGIONS, node_regions
@@ -40,6 +41,7 @@ class RegionSigns:
     in_fluid: float  # the share of it that is as bright as bright fluid
     edge: float  # the steepness of the signal on its borders, over that of all pixels near it
     least_edge: float
+    place: tuple[float, ...]  # the middle of what is too bright, or of the region
 
 
 def cartilage_signs(scan: Volume, mask: Volume, fit: Fit) -> list[RegionSigns]:
@@ -48,19 +50,22 @@ def cartilage_signs(scan: Volume, mask: Volume, fit: Fit) -> list[RegionSigns]:
     return [signs for bone in (0, 1) for signs in _signs_on_bone(signal, joint, fit, bone)]
 
 
-def cartilage_doubts(signs: list[RegionSigns]) -> list[str]:
-    """Return a sentence for each region that is too bright, and one for all the others that lie on no edge."""
+def cartilage_doubts(signs: list[RegionSigns]) -> list[Doubt]:
+    """Return a doubt for each region that is too bright, and one for all the others that lie on no edge."""
     doubts = []
     edgeless = []
     for region in signs:
         if region.in_fat > MAX_IN_FAT:
-            doubts.append(f"{region.in_fat:.0%} of the {region.name} is as bright as fat")
+            text = f"{region.in_fat:.0%} of the {region.name} is as bright as fat"
+            doubts.append(Doubt(Cause.CARTILAGE_SIGNAL, text, region.name, region.place))
         elif region.in_fluid > MAX_IN_FLUID:
-            doubts.append(f"{region.in_fluid:.0%} of the {region.name} is as bright as fluid")
+            text = f"{region.in_fluid:.0%} of the {region.name} is as bright as fluid"
+            doubts.append(Doubt(Cause.CARTILAGE_SIGNAL, text, region.name, region.place))
         elif region.edge < region.least_edge:
-            edgeless.append(region.name)
+            edgeless.append(region)
     if edgeless:
-        doubts.append(f"the image shows no edge along the borders of the {', '.join(edgeless)}")
+        text = f"the image shows no edge along the borders of the {', '.join(region.name for region in edgeless)}"
+        doubts.append(Doubt(Cause.CARTILAGE_SIGNAL, text, edgeless[0].name, edgeless[0].place))
     return doubts
 
 
@@ -105,7 +110,11 @@ def _signs_on_bone(signal: np.ndarray, mask: Volume, fit: Fit, bone: int) -> Ite
         if np.count_nonzero(own) >= LEAST_PIXELS:
             edge = steepness[border & within].mean() / max(steepness[near & within].mean(), 1e-6)
             name = f"{region.replace('trochlea', 'trochlear')} {NAMES[BONES[bone]]}"
-            yield RegionSigns(name, float(in_fat[own].mean()), float(in_fluid[own].mean()), float(edge), least_edge)
+            bright = own & (in_fat | in_fluid)
+            middle = np.median(np.argwhere(bright if bright.any() else own), 0)
+            place = tuple(apply_affine(mask.grid.affine, middle).round(1).tolist())
+            shares = float(in_fat[own].mean()), float(in_fluid[own].mean())
+            yield RegionSigns(name, *shares, float(edge), least_edge, place)
 
 
 def _nearest_regions(near: np.ndarray, grid: Grid, fit: Fit, bone: int) -> np.ndarray:

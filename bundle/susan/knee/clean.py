@@ -8,6 +8,7 @@ import torch
 from monai.transforms import Transform
 
 from susan.analysis.anatomy import likeliest
+from susan.doubts import Cause, Doubt
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
 from susan.knee.prior import excess_mm, fit_mask
@@ -59,7 +60,8 @@ class CleanKneed(Transform):
         signs = knee_signs(fit, Volume(after, grid), image.numpy(), self.patella)
         doubts = knee_doubts(signs)
         if changed > MAX_CHANGED:
-            doubts.append(f"{min(changed, 1):.0%} of the mask did not fit one knee's shape: check for a second knee")
+            text = f"{min(changed, 1):.0%} of the mask did not fit one knee's shape: check for a second knee"
+            doubts.append(Doubt(Cause.SECOND_KNEE, text))
         is_sound = changed <= MAX_MENDED and max(signs.misfit_mm) <= MAX_MISFIT_MM and signs.beside <= MAX_BESIDE
         if not is_sound:
             prediction.copy_(uncleaned)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from susan.analysis.metrics import dice
+from susan.doubts import Doubt
 
 MAX_SIMULATED_LOSS = 0.03  # of any label's Dice
 MAX_SIMULATED_LOSS_LABELLED, MAX_LABELLED_LOSS = 0.1, 0.01
@@ -19,7 +20,7 @@ class Result:
     """What one model makes of one scan."""
 
     mask: np.ndarray
-    doubts: Sequence[str]
+    doubts: Sequence[Doubt]
     misfit_mm: Sequence[float]  # of femur and tibia
 
 

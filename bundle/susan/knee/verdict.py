@@ -7,6 +7,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from susan.doubts import Cause, Doubt
 from susan.io.volume import Volume
 from susan.knee.prior import KNEE_WIDTH_MM, cartilage_nodes
 from susan.knee.shape.fit import Fit
@@ -15,7 +16,9 @@ from susan.knee.shape.segment import MAX_TWIST_DEGREES
 from susan.knee.shape.surfaces import surface_points
 from susan.knee.shape.template import BONES, NAMES
 
-NO_KNEE = "no knee joint was found: check the body part, the field of view and the header's voxel size"
+NO_KNEE = Doubt(
+    Cause.ANATOMY, "no knee joint was found: check the body part, the field of view and the header's voxel size"
+)
 # Chosen from anatomy, not fitted; docs/results.md has their rates on simulated scans.
 MAX_MISFIT_MM = 2.0
 MAX_TILT_DEGREES = 45.0
@@ -73,37 +76,46 @@ def knee_signs(fit: Fit, mask: Volume, image: np.ndarray, patella: bool) -> Sign
     return Signs(misfit[:2], in_view, on_bone, covered, float(tilt), fit.knee.size, signal, beside)
 
 
-def knee_doubts(signs: Signs) -> list[str]:
+def knee_doubts(signs: Signs) -> list[Doubt]:
+    """Return a doubt for each sign that is past its limit. Bones of another shape make all other signs meaningless."""
     if odd := [f"{NAMES[2 * i]} {mm:.1f} mm off" for i, mm in enumerate(signs.misfit_mm) if mm > MAX_MISFIT_MM]:
         causes = "check for another body part, metal, a poor scan, or a header with wrong orientation or voxel size"
-        return [f"the bones are not shaped like an upright knee's ({', '.join(odd)}): {causes}"]
+        return [Doubt(Cause.ANATOMY, f"the bones are not shaped like an upright knee's ({', '.join(odd)}): {causes}")]
     doubts = []
     if signs.beside > MAX_BESIDE:
-        doubts.append("there is more tissue beside the knee than one leg has: with both knees in a scan, crop to each")
+        text = "there is more tissue beside the knee than one leg has: with both knees in a scan, crop to each"
+        doubts.append(Doubt(Cause.SECOND_KNEE, text))
     if signs.tilt_degrees > MAX_TILT_DEGREES:
-        doubts.append(f"the knee lies {signs.tilt_degrees:.0f} degrees from upright: check the header's orientation")
+        text = f"the knee lies {signs.tilt_degrees:.0f} degrees from upright: check the header's orientation"
+        doubts.append(Doubt(Cause.ORIENTATION, text))
     if not SIZES[0] <= signs.size <= SIZES[1]:
-        doubts.append(f"the bones are {signs.size:.1f} times an adult's size: check the header's voxel size")
+        text = f"the bones are {signs.size:.1f} times an adult's size: check the header's voxel size"
+        doubts.append(Doubt(Cause.GEOMETRY, text))
     if signs.joint_signal < MIN_JOINT_SIGNAL:
-        doubts.append("part of the joint has no signal, as around metal")
+        doubts.append(Doubt(Cause.NO_SIGNAL, "part of the joint has no signal, as around metal"))
     for index, name in enumerate(NAMES[1 : 2 * len(signs.in_view) : 2]):
         if signs.in_view[index] < MIN_IN_VIEW:
-            doubts.append(f"the field of view misses {1 - signs.in_view[index]:.0%} of the {name}")
+            text = f"the field of view misses {1 - signs.in_view[index]:.0%} of the {name}"
+            doubts.append(Doubt(Cause.FIELD_OF_VIEW, text, name))
         elif signs.covered[index] < MIN_COVERED:
-            doubts.append(f"{name} covers only {signs.covered[index]:.0%} of its usual area: worn away, or missed")
+            text = f"{name} covers only {signs.covered[index]:.0%} of its usual area: worn away, or missed"
+            doubts.append(Doubt(Cause.ANATOMY, text, name))
         elif signs.on_bone[index] < MIN_ON_BONE:
-            doubts.append(f"{1 - signs.on_bone[index]:.0%} of the {name} does not lie on its bone")
+            text = f"{1 - signs.on_bone[index]:.0%} of the {name} does not lie on its bone"
+            doubts.append(Doubt(Cause.ANATOMY, text, name))
     return doubts
 
 
-def fit_doubts(support: list[float], twist_degrees: float) -> list[str]:
-    """For a mask that is the shape model itself, and so always looks like a knee."""
+def fit_doubts(support: list[float], twist_degrees: float) -> list[Doubt]:
+    """Judge a mask that is the shape model itself, and so always looks like a knee."""
     least = max(MIN_SUPPORT, max(support) - MAX_SUPPORT_GAP)
     if lost := [NAMES[2 * index] for index, value in enumerate(support) if value < least]:
         causes = "check the body part, the scan's quality, and the header's orientation and voxel size"
-        return [f"the fit failed: the image shows no outline where the model lays the {' and '.join(lost)}; {causes}"]
+        text = f"the fit failed: the image shows no outline where the model lays the {' and '.join(lost)}; {causes}"
+        return [Doubt(Cause.ANATOMY, text, lost[0])]
     if twist_degrees > MAX_TWIST_DEGREES:
-        return [f"the fit may have failed: femur and tibia are twisted by {twist_degrees:.0f} degrees"]
+        text = f"the fit may have failed: femur and tibia are twisted by {twist_degrees:.0f} degrees"
+        return [Doubt(Cause.ANATOMY, text)]
     return []
 
 

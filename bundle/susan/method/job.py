@@ -5,6 +5,7 @@ from typing import Any
 
 from susan.analysis.verdict import collapse_doubts
 from susan.batch.evaluator import CaseEvaluator
+from susan.doubts import Verdict
 from susan.errors import SusanError
 from susan.io.labels import written_labels
 from susan.io.outcome import Outcome
@@ -67,7 +68,7 @@ class TrainingJob:
         evaluator = self._evaluator(*overlays, **overrides)
         spread = members[:: max(1, len(members) // count)][:count]
         products = [evaluator.predict({"image": member.image}) for member in spread]
-        return [Example(product.picture, "; ".join(product.doubts)) for product in products]
+        return [Example(product.picture, Verdict(product.doubts).notes) for product in products]
 
     def _report(self, warnings: list[str], examples: dict[str, list[Example]]) -> Path:
         trainer = self.trainer

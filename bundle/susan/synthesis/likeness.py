@@ -5,6 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from susan.doubts import Cause, Doubt
 from susan.io.volume import Volume
 from susan.registration.intensity import TISSUE, evened
 from susan.registration.resample import coarsened
@@ -37,7 +38,7 @@ def describe(scans: Sequence[tuple[str, float, list[float]]]) -> Seen:
     return Seen(plane=planes[0], slice_mm=[min(spacings), max(spacings)], signatures=list(signatures))
 
 
-def likeness_doubts(scan: Volume, seen: Seen) -> list[str]:
+def likeness_doubts(scan: Volume, seen: Seen) -> list[Doubt]:
     doubts = []
     (least, most) = seen["slice_mm"]
     spacing = scan.grid.spacing[scan.grid.slice_axis]
@@ -50,4 +51,4 @@ def likeness_doubts(scan: Volume, seen: Seen) -> list[str]:
         )
     if np.abs(np.subtract(seen["signatures"], signature(scan))).mean(1).min() > MAX_SIGNATURE_OFF:
         doubts.append("its intensities are unlike those that the model learned from: check the sequence")
-    return doubts
+    return [Doubt(Cause.UNLIKE_TRAINING, text) for text in doubts]

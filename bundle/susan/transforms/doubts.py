@@ -6,6 +6,7 @@ from typing import Any
 from monai.transforms import Transform
 
 from susan.analysis.verdict import Expected, anatomy_doubts, certainties, certainty_doubts
+from susan.doubts import Cause, Doubt
 from susan.transforms.load_scan import current_grid
 
 
@@ -34,6 +35,7 @@ class DoubtAnatomyd(Transform):
         grid = current_grid(data["pred"])
         doubts = []
         if self.planes and grid.plane not in self.planes:
-            doubts.append(f"the scan is {grid.plane}, but the model learned from {' and '.join(self.planes)} labels")
+            text = f"the scan is {grid.plane}, but the model learned from {' and '.join(self.planes)} labels"
+            doubts.append(Doubt(Cause.UNLIKE_TRAINING, text))
         doubts += anatomy_doubts(data["pred"].as_tensor()[0].numpy(), grid.spacing, self.names, self.expected)
         return data | {"doubts": data.get("doubts", []) + doubts}

@@ -8,6 +8,7 @@ from monai.transforms import Transform
 
 from susan.analysis.anatomy import remove_specks
 from susan.analysis.verdict import MAX_REMOVED
+from susan.doubts import Cause, Doubt
 
 
 class RemoveSpecksd(Transform):
@@ -17,6 +18,7 @@ class RemoveSpecksd(Transform):
         mask = data["pred"].as_tensor()[0].numpy()
         cleaned = remove_specks(mask)
         removed = np.count_nonzero(mask != cleaned) / (np.count_nonzero(mask) or 1)
-        doubts = [f"stray pieces, {removed:.0%} of the mask, were removed"] if removed > MAX_REMOVED else []
+        text = f"stray pieces, {removed:.0%} of the mask, were removed"
+        doubts = [Doubt(Cause.ANATOMY, text)] if removed > MAX_REMOVED else []
         cleaned_mask = MetaTensor(cleaned[None], data["pred"].affine)
         return data | {"pred": cleaned_mask, "doubts": data.get("doubts", []) + doubts}

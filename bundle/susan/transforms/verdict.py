@@ -5,6 +5,8 @@ from typing import Any
 
 from monai.transforms import Transform
 
+from susan.doubts import Verdict, model_doubts
+
 
 class Verdictd(Transform):
     """Adds "result", with the "status" and "notes" that the case would have in results.csv."""
@@ -13,6 +15,5 @@ class Verdictd(Transform):
         self.model_doubts = model_doubts
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        doubts = [*self.model_doubts, *data.get("doubts", [])]
-        notes = "; ".join(doubts + data["scan"].notes)
-        return data | {"result": {"status": "check" if doubts else "ok", "notes": notes}}
+        verdict = Verdict([*model_doubts(self.model_doubts), *data.get("doubts", [])], data["scan"].notes)
+        return data | {"result": {"status": verdict.status, "notes": verdict.notes}}

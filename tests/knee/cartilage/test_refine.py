@@ -50,7 +50,8 @@ def judge(layered_knee, shapes):
     fit = fit_mask(shapes, Volume(labels, image.grid))
 
     def doubts(array, mask):
-        return cartilage_doubts(cartilage_signs(Volume(array, image.grid), Volume(mask, image.grid), fit))
+        signs = cartilage_signs(Volume(array, image.grid), Volume(mask, image.grid), fit)
+        return [doubt.text for doubt in cartilage_doubts(signs)]
 
     return doubts, image.array, labels
 

@@ -44,7 +44,7 @@ def test_a_fit_that_fails_says_so(tissues, tmp_path):
 
 def test_one_bone_astray_is_doubted_though_it_found_some_outline():
     assert not fit_doubts([1.2, 0.5], 4) and not fit_doubts([3.3, 3.2], 6)
-    assert "lays the femur;" in fit_doubts([0.3, 3.0], 4)[0] and "twisted by 22" in fit_doubts([2, 2], 22)[0]
+    assert "lays the femur;" in fit_doubts([0.3, 3.0], 4)[0].text and "twisted by 22" in fit_doubts([2, 2], 22)[0].text
 
 
 def test_a_file_that_is_no_shape_model_is_refused(tmp_path):
