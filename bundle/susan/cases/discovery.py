@@ -93,7 +93,12 @@ def _series_cases(instances: list[Instance], root: Path, base: Path) -> list[Cas
             fault=next((member.fault for member in scans if member.fault), ""),
             doubts=()
             if first.modality in ("MR", "")
-            else (Doubt(Cause.MODALITY, f"the modality is {first.modality}, not MR"),),
+            else (
+                Doubt(
+                    Cause.MODALITY,
+                    f"the modality is {first.modality}, not MR",
+                ),
+            ),
         )
         cases.append(case)
     return cases
