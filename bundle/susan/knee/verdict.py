@@ -62,8 +62,8 @@ def knee_signs(fit: Fit, mask: Volume, image: np.ndarray, patella: bool) -> Sign
         bone = surface_points(mask, label, 6000)
         cartilage = surface_points(mask, label + 1, 3000)
         # A second knee is no misfit of the first; it shows in `beside`.
-        errors = np.abs(fit.errors_mm(index, bone[np.abs(apply_affine(fit.pose, bone)[:, 0]) < KNEE_WIDTH_MM][:1500]))
-        misfit.append(float(errors.clip(max=10).mean()) if len(errors) else np.inf)
+        own = bone[np.abs(apply_affine(fit.pose, bone)[:, 0]) < KNEE_WIDTH_MM]
+        misfit.append(fit.misfit_mm(index, own[:1500]))
         bed = fit.to_world(index, cartilage_nodes(fit.model, index))
         voxels = np.rint(apply_affine(to_voxels, bed)).astype(int)
         inside = ((voxels >= 0) & (voxels <= last)).all(1)

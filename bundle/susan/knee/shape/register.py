@@ -15,6 +15,8 @@ POSE_STEPS = (20, 20, 12, 8, 6, 4, 4, 3, 3, 3)
 # The same, and the weight against bending: stiff at first, so that a bone moves as a whole before it changes form.
 WARP_STEPS = ((8, 1), (4, 0.1), (3, 3e-3), (2, 3e-4), (1.5, 1e-4), (1, 6e-5))
 LINEAR_STIFFNESS = 1e-3
+POSE_POINTS = 600  # on each bone
+MIRRORS = (np.eye(3), np.diag([-1.0, 1, 1]))  # that make a right knee of a right one, and of a left one
 
 
 def robust_step(
@@ -43,19 +45,22 @@ def joint_centre(tibia: np.ndarray) -> np.ndarray:
 
 
 def find_poses(bones: Sequence[Bone], surfaces: Sequence[np.ndarray]) -> list[tuple[float, np.ndarray]]:
-    """The error and pose as a right and as a left knee, the better first. Femur and tibia alone decide."""
-    found = []
-    for mirror in (np.eye(3), np.diag([-1.0, 1, 1])):
-        pose = from_matvec(mirror, -mirror @ joint_centre(surfaces[1]))
-        for tolerance in POSE_STEPS:
-            points = [apply_affine(pose, surface[:600]) for surface in surfaces[:2]]
-            errors = np.concatenate([bone.distance(part) for bone, part in zip(bones, points, strict=False)])
-            normals = np.concatenate([bone.normal(part) for bone, part in zip(bones, points, strict=False)])
-            prior = np.array([1e-3, 1e-3, 1e-3, 1, 1, 1, 20])
-            at = np.append(np.zeros(6), np.log(pose_scale(pose)))
-            pose = moved(pose, robust_step(pose_slopes(np.concatenate(points), normals), errors, tolerance, prior, at))
-        found.append((float(np.abs(errors).mean()) / pose_scale(pose), pose))
+    """Return the error and pose as a right and as a left knee, the better first. Femur and tibia alone decide."""
+    centre = joint_centre(surfaces[1])
+    found = [refine_pose(bones[:2], surfaces[:2], from_matvec(mirror, -mirror @ centre)) for mirror in MIRRORS]
     return sorted(found, key=lambda one: one[0])
+
+
+def refine_pose(bones: Sequence[Bone], surfaces: Sequence[np.ndarray], pose: np.ndarray) -> tuple[float, np.ndarray]:
+    """Move `pose` until each surface lies on its bone. Return the mean error in millimetres, and the pose."""
+    prior = np.array([1e-3, 1e-3, 1e-3, 1, 1, 1, 20])
+    for tolerance in POSE_STEPS:
+        points = [apply_affine(pose, surface[:POSE_POINTS]) for surface in surfaces]
+        errors = np.concatenate([bone.distance(part) for bone, part in zip(bones, points, strict=True)])
+        normals = np.concatenate([bone.normal(part) for bone, part in zip(bones, points, strict=True)])
+        at = np.append(np.zeros(6), np.log(pose_scale(pose)))
+        pose = moved(pose, robust_step(pose_slopes(np.concatenate(points), normals), errors, tolerance, prior, at))
+    return float(np.abs(errors).mean()) / pose_scale(pose), pose
 
 
 def find_warp(bone: Bone, points: np.ndarray, shift: np.ndarray) -> np.ndarray:
