@@ -64,7 +64,7 @@ def test_a_hole_and_a_map_show_in_the_region_where_they_are(knee, tmp_path):
 
 @pytest.mark.parametrize(
     ("numbers", "mend"),
-    [((3, 4, 1, 2, 2), "1:3,2:4,3:1,4:2"), ((1, 3, 2, 4, 4), "2:3,3:2"), ((1, 2, 3, 4, 5), "5:4")],
+    [((3, 4, 1, 2, 2), "1:3,2:4,3:1,4:2"), ((1, 3, 2, 4, 4), "1:1,2:3,3:2,4:4")],
 )
 def test_a_knee_that_is_numbered_otherwise_is_refused_with_the_mend(knee, tmp_path, numbers, mend):
     """The numbers are those of femur, its cartilage, tibia, and its medial and lateral cartilage."""

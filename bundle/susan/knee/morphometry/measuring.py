@@ -22,9 +22,8 @@ from susan.io.labels import read_labels
 from susan.io.outcome import Outcome
 from susan.io.read import fingerprint, read_volume
 from susan.io.volume import Volume
-from susan.knee.menisci import knee_names
 from susan.knee.morphometry.measures import ALL, Morphometry
-from susan.knee.morphometry.numbering import renumbering
+from susan.knee.morphometry.numbering import name_structures
 from susan.knee.morphometry.report import FILES, Measured, write_measures
 from susan.knee.morphometry.thickness_maps import thickness_maps
 from susan.knee.shape.model import load_shape_model
@@ -90,14 +89,8 @@ class Measures:
     def _measure(self, mask: Case, values: Case | None, verdict: str) -> Measured:
         labels = read_labels(mask, label_map=self.label_map)
         labels = labels.within(mask.view) if mask.view else labels
-        names = mask.label_names or knee_names(labels.array)
-        if not mask.label_names and (changes := renumbering(load_shape_model(shipped("shape.npz")), labels.sliced())):
-            pairs = ",".join(f"{stored}:{label}" for stored, label in changes.items())
-            after = " after --label_map" if self.label_map else ""
-            raise ScanError(
-                f"it is a knee{after}, but not numbered 1 femur, 2 its cartilage, 3 tibia and 4 its cartilage; "
-                f"renumber with --label_map {pairs}"
-            )
+        model = load_shape_model(shipped("shape.npz"))
+        names = mask.label_names or name_structures(model, labels, self.label_map).names
         result = morphometry(labels, names, mask.side, _of_map(read_volume, values) if values else None).measure()
         if values and labels.array.any() and not any(row.get("map_voxels") for row in result.rows):
             raise BadMap("its map has no value inside the mask; both must lie in one world space")
