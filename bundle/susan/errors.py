@@ -22,6 +22,10 @@ class UsageError(SusanError):
     exit_code = 2
 
 
+class DamagedFile(UsageError, ValueError):
+    """A file that SUSAN wrote, or a config, cannot be parsed."""
+
+
 @contextmanager
 def unwrapped() -> Iterator[None]:
     """Raise our own error, or the system's, where MONAI has wrapped it in a RuntimeError that omits the message."""

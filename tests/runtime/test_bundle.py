@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import susan
-from builders import TINY, table, voxels
+from builders import TINY, noise, save, table, voxels
 from susan.errors import SusanError, UsageError
 from susan.runtime.installation import BUNDLE_ROOT
 from susan.training.run_folder import SHARED_IDS
@@ -31,6 +31,8 @@ def config(name):
 def test_configs_pass_monais_checks(run, name, kind):
     for root in (BUNDLE_ROOT, run):
         files = {"config_file": str(root / f"configs/{name}.json"), "meta_file": str(root / "configs/metadata.json")}
+        if (root, name) == (BUNDLE_ROOT, "evaluate"):
+            files["config_file"] = [str(root / "configs/inference.json"), files["config_file"]]
         workflow = monai.bundle.ConfigWorkflow(workflow_type=kind, logging_file=False, **files)
         workflow.initialize()
         assert workflow.check_properties() == []
@@ -45,7 +47,7 @@ def test_the_configs_agree_and_name_only_flat_exports():
     shipped = train | config("recipes/knee")
     shipped["prepare"][-1]["device"] = "@device"  # in train.json it would be a changed setting, and refuse older runs
     assert all(shipped[key] == inference[key] for key in (*SHARED_IDS, "labels", "pixel_mm", "context_mm"))
-    assert {key for key in inference if inference[key] != evaluate.get(key)} == {"cases", "job", "inference", "run"}
+    assert inference.keys() & evaluate.keys() == {"cases", "job", "run"}
     assert json.loads((BUNDLE_ROOT / "configs/metadata.json").read_text())["version"] == susan.__version__
     assert config("synthesis/train")["network_def"] == config("synthesis/inference")["network_def"]
     assert config("synthesis/metadata")["version"] == susan.__version__
@@ -99,7 +101,7 @@ def test_wrong_calls_exit_with_2_and_the_cause(override, cause, caplog, tmp_path
 
 
 def test_an_interrupt_ends_with_130_and_says_how_to_go_on(caplog, monkeypatch):
-    def interrupt():
+    def interrupt(_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("susan.runtime.running.execute", interrupt)
@@ -138,3 +140,30 @@ def test_inference_without_an_output_or_its_own_weights_is_refused(run, knees, t
     with pytest.raises(SystemExit, match="2"):
         monai.bundle.run("inference", config_file=str(file), logging_file=False, **folders)
     assert cause in caplog.text and not (tmp_path / "out").exists()
+
+
+def test_a_plain_parser_builds_the_parts_and_they_give_the_commands_mask(knees, tmp_path):
+    root = BUNDLE_ROOT / "tests/formats/run-1"
+    scan = knees / "source/images/knee000.nii.gz"
+    parser = monai.bundle.ConfigParser()
+    parser.read_config(root / "configs/inference.json")
+    parser["bundle_root"] = str(root)
+    network, preprocessing, inferer, postprocessing = map(
+        parser.get_parsed_content, ("network", "preprocessing", "inferer", "postprocessing")
+    )
+    data = preprocessing({"image": scan})
+    data["pred"] = inferer(data["image"][None], network)[0]
+    (row,) = susan.segment(scan, tmp_path, model=root).rows
+    assert np.array_equal(postprocessing(data)["pred"][0], voxels(tmp_path / row.mask))
+
+
+def test_the_shipped_evaluation_runs_alone_and_a_plain_parser_builds_the_evaluator(knees, tmp_path):
+    save(tmp_path / "in/images/a.nii")
+    save(tmp_path / "in/labels/a.nii", noise() % 2)
+    folders = {"dataset_dir": tmp_path / "in", "output_dir": tmp_path / "out"}
+    monai.bundle.run(
+        "evaluation", config_file=str(BUNDLE_ROOT / "configs/evaluate.json"), logging_file=False, **folders
+    )
+    assert table(tmp_path / "out/metrics.csv")[0]["label"] == "1"
+    parser = monai.bundle.ConfigParser(config("inference") | {"bundle_root": str(BUNDLE_ROOT)})
+    assert parser.get_parsed_content("evaluator").labels == config("inference")["labels"][:4]

@@ -19,7 +19,7 @@ import torch
 import susan
 from builders import TINY, affine, noise, on_linux, same_weights, save, table
 from susan.batch import overlap
-from susan.batch.parts import Part, Turn
+from susan.batch.parts import FolderLease, Part
 from susan.errors import UsageError
 from susan.io.atomic import locked, write_json
 from susan.io.geometry import Grid
@@ -98,7 +98,7 @@ def test_threads_give_the_output_of_one_and_a_finished_batch_needs_no_network(
 
 
 def test_a_scan_that_fills_the_memory_works_alone():
-    room, large, entered = overlap.Room(), Grid((1024, 1024, 512), affine((0.2, 0.2, 0.3))), threading.Event()
+    room, large, entered = overlap.MemoryBudget(), Grid((1024, 1024, 512), affine((0.2, 0.2, 0.3))), threading.Event()
 
     def enter():
         with room.taken_by(Grid((8, 8, 8), affine())):
@@ -132,7 +132,7 @@ def test_a_batch_has_no_table_while_a_part_is_missing(run, scans, tmp_path):
 
 
 def test_only_other_parts_of_as_many_may_share_a_folder(run, scans, tmp_path):
-    with Turn(tmp_path, Part(1, 2)).held():
+    with FolderLease(tmp_path, Part(1, 2)).held():
         for part in (None, "1/2", "2/3"):
             with pytest.raises(UsageError, match="another command"):
                 susan.segment(scans, tmp_path, model=run, part=part)

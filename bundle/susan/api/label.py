@@ -6,7 +6,12 @@ from susan.io.outcome import Outcome
 
 
 def label(
-    studies: Path | str, *, model: Path | str | None = None, port: int = 8000, app: Path | str | None = None
+    studies: Path | str,
+    *,
+    model: Path | str | None = None,
+    port: int = 8000,
+    app: Path | str | None = None,
+    trust_code: bool = False,
 ) -> Outcome:
     """Serve scans and a model to 3D Slicer through MONAI Label, on this machine alone.
 
@@ -15,10 +20,11 @@ def label(
         model: The folder of a training or adapting run. The default is the shipped knee model.
         port: Of 127.0.0.1.
         app: The folder for the copy of the model that is served and trained. The default is STUDIES-app.
+        trust_code: Serve a model whose configs hold code that SUSAN does not write.
     """
     from susan.deploy.serving import NAME, serve
 
     studies = Path(studies).resolve()
     app = Path(app or f"{studies}-app").resolve()
-    serve(studies, Path(model) if model else None, app, port)
+    serve(studies, Path(model) if model else None, app, port, trust_code)
     return Outcome(f"The server has stopped. Its model is {app / 'model' / NAME}")

@@ -32,6 +32,7 @@ def segment(
     anonymise: bool = False,
     part: str | None = None,
     contrast: str = "target",
+    trust_code: bool = False,
     device: str | None = None,
 ) -> Outcome:
     """Write a mask and a verdict for every scan.
@@ -48,13 +49,14 @@ def segment(
         anonymise: Give the cases neutral names. Their key is written beside OUTPUT, as OUTPUT-key.csv.
         part: K/N: work on the Kth of N parts of the cases, as one task of a job array.
         contrast: Which of the run's contrasts the scans have, target or source.
+        trust_code: Run a model whose configs hold code that SUSAN does not write.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
     if output is None and not isinstance(input, SpatialImage):
         raise UsageError("the output is missing: give a folder for the masks")
     from susan.io.atomic import read_json
     from susan.runtime.installation import model_config
-    from susan.runtime.workflows import Workflow
+    from susan.runtime.workflows import model_workflow
 
     formats = ",".join(formats) if isinstance(formats, list | tuple) else formats
     options = {"series": series, "echo": echo, "contrast": contrast, "device": device, "formats": formats}
@@ -64,7 +66,7 @@ def segment(
         files = [model_config(model, "inference.json")]
         if menisci and "menisci" not in read_json(files[0]):
             raise UsageError(f"{model} is from before 0.6.0, and writes no menisci; adapt again with --model {model}")
-        return Workflow(files, dataset_dir=scans, output_dir=folder, **options, **switches).execute()
+        return model_workflow(files, trust_code, dataset_dir=scans, output_dir=folder, **options, **switches).execute()
 
     if not isinstance(input, SpatialImage):
         return batch(input, output)

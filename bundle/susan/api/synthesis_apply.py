@@ -13,6 +13,7 @@ def synthesis_apply(
     model: Path | str | None = None,
     series: str | None = None,
     echo: int | None = None,
+    trust_code: bool = False,
     device: str | None = None,
 ) -> Outcome:
     """Draw the high-resolution sequence for thick-slice scans. Not for diagnosis.
@@ -23,12 +24,15 @@ def synthesis_apply(
         model: The folder of a `susan synthesis train` run.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        trust_code: Run a model whose configs hold code that SUSAN does not write.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
     if model is None:
         raise UsageError("--model is missing: give the folder of a `susan synthesis train` run")
     from susan.runtime.installation import model_config
-    from susan.runtime.workflows import Workflow
+    from susan.runtime.workflows import model_workflow
 
     files = [model_config(model, "inference.json", "synthesis")]
-    return Workflow(files, dataset_dir=input, output_dir=output, series=series, echo=echo, device=device).execute()
+    return model_workflow(
+        files, trust_code, dataset_dir=input, output_dir=output, series=series, echo=echo, device=device
+    ).execute()

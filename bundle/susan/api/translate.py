@@ -16,6 +16,7 @@ def translate(
     to: str = "target",
     series: str | None = None,
     echo: int | None = None,
+    trust_code: bool = False,
     device: str | None = None,
 ) -> Outcome:
     """Redraw scans in the other contrast of a run. Not for diagnosis.
@@ -27,6 +28,7 @@ def translate(
         to: The contrast to draw, target (network F) or source (network B).
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        trust_code: Run a model whose configs hold code that SUSAN does not write.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
     if to not in COMES_FROM:
@@ -34,8 +36,8 @@ def translate(
     if model is None:
         raise UsageError("--model is missing: give the folder of a `susan train` or `susan adapt` run")
     from susan.runtime.installation import model_config
-    from susan.runtime.workflows import Workflow
+    from susan.runtime.workflows import model_workflow
 
     files = [model_config(model, name) for name in ("inference.json", "translate.json")]
     options = {"series": series, "echo": echo, "contrast": COMES_FROM[to], "device": device}
-    return Workflow(files, dataset_dir=input, output_dir=output, **options).execute()
+    return model_workflow(files, trust_code, dataset_dir=input, output_dir=output, **options).execute()

@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from susan import __version__
 from susan.batch.outputs import Measurer, Outputs
-from susan.batch.overlap import Room, in_order
+from susan.batch.overlap import MemoryBudget, in_order
 from susan.batch.parts import Part
 from susan.batch.runner import TRAINED_ON, Batch, Product, Row
 from susan.cases.copies import MASK_SUFFIX
@@ -28,7 +28,8 @@ from susan.io.outcome import Outcome
 from susan.io.read import chosen_volume, scan_hash
 from susan.io.volume import Volume
 from susan.reports.pictures import comparison, overlay
-from susan.runtime import ranks, running
+from susan.runtime import ranks
+from susan.runtime.launch import JOB_IDS, Launch, find_launch
 from susan.runtime.model import Model
 from susan.transforms.load_scan import current_grid
 from susan.transforms.resample_slices import ResampleSlicesd
@@ -59,6 +60,7 @@ class CaseEvaluator(Evaluator):
         model_doubts: Sequence[str] = (),
         kind: str = "mask",
         workers: int | None = None,
+        launch: Launch | None = None,
     ) -> None:
         self._on_device = torch.empty(0, device=device)  # other threads have another current GPU
         super().__init__(self._on_device.device, range(len(dataset)), decollate=False)
@@ -70,18 +72,19 @@ class CaseEvaluator(Evaluator):
         self.labels = labels
         self.model_doubts = model_doubts
         self.kind = kind
-        self.settings = running.settings()
-        config = running.running_workflow().parser[""]
+        launch = launch or find_launch()
+        self.settings = launch.settings
+        config = launch.config
         self.formats = config.get("formats")
         self.anonymise = bool(config.get("anonymise"))
         self.part = Part.parse(config.get("part")).divided(ranks.rank(), ranks.count())
         self.workers = workers
-        self._room = Room()
+        self._room = MemoryBudget()
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error before it raises it
 
     def run(self, global_epoch: int = 1) -> Outcome:  # type: ignore[override]
         self.model.load()  # weights that cannot be loaded fail once, here
-        shaping = {key: value for key, value in self.settings.items() if key not in running.JOB_IDS}
+        shaping = {key: value for key, value in self.settings.items() if key not in JOB_IDS}
         digest = hashlib.sha256(json.dumps([__version__, shaping], sort_keys=True).encode()).hexdigest()
         labels = self.labels if self.kind == "mask" else []
         batch = Batch(

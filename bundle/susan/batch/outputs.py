@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from susan.batch.anonymous import Key
 from susan.batch.formats import Formats
-from susan.batch.parts import Part, Turn
+from susan.batch.parts import FolderLease, Part
 from susan.batch.report import write_batch_report
 from susan.batch.runner import Batch, Product, Row, batch_outcome
 from susan.cases.provenance import batch_mask, batch_masks
@@ -48,7 +48,7 @@ class Outputs:
         self._key = Key(self.folder)
         if batch.anonymous and "dicom-seg" in self._formats.formats:
             raise UsageError("a DICOM SEG keeps the patient's name, so --anonymise cannot go with it")
-        self._turn = Turn(self.folder, part)
+        self._turn = FolderLease(self.folder, part)
         self._open_measures = open_measures
 
     @contextmanager

@@ -20,7 +20,7 @@ VOXEL_BYTES, SLICE_MM2_BYTES = 12, 170  # what a case takes, by its voxels and b
 Result = TypeVar("Result")
 
 
-class Room:
+class MemoryBudget:
     """Keeps the memory of the cases at work within bounds. One that needs more than there is works alone."""
 
     def __init__(self) -> None:

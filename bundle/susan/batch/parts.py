@@ -32,7 +32,7 @@ class Part:
         return position % self.count == self.number - 1
 
 
-class Turn:
+class FolderLease:
     """One part's hold on a folder. Other parts of as many may hold it too, and nothing else."""
 
     def __init__(self, folder: Path, part: Part) -> None:

@@ -10,8 +10,8 @@ from susan.cases.studies import studies_root
 from susan.errors import UsageError
 from susan.io.atomic import read_json, write_bytes, write_json
 from susan.io.outcome import Outcome
-from susan.runtime import running
 from susan.runtime.installation import BUNDLE_ROOT
+from susan.runtime.launch import find_launch
 from susan.runtime.model import FORMAT, SECOND_STAGE, WEIGHTS
 from susan.runtime.workflows import Workflow, recipe_configs
 
@@ -26,14 +26,14 @@ def fine_tune() -> Outcome | None:
     Slicer asks for every item of the config, each of which would train on the demo cohort. So this item comes first,
     and marks all others as done.
     """
-    parser = running.running_workflow().parser
-    if not running.is_from_monai_label(parser[""]):
+    launch = find_launch()
+    if not launch.is_from_monai_label:
         return None
-    resolver = parser.ref_resolver
-    config = parser[""]
+    resolver = launch.parser.ref_resolver
+    config = launch.config
     resolver.resolved_content.update(dict.fromkeys(filter(None, resolver.items)))
     pairs = config["train"]["dataset"]["data"]
-    root = running.bundle_root()
+    root = launch.root
     if not pairs or not (studies := studies_root(Path(pairs[0]["label"]).parent)):
         raise UsageError("Train needs corrected masks that were submitted to a local studies folder")
     if root == BUNDLE_ROOT.resolve():

@@ -14,14 +14,15 @@ from susan.io.atomic import locked, read_json, write_bytes, write_json
 from susan.io.labels import KNEE_NAMES, written_labels
 from susan.runtime.installation import BUNDLE_ROOT, model_config
 from susan.runtime.model import BUNDLE_FILES, weights_digest
+from susan.runtime.trust import refuse_foreign_code
 
 HOST = "127.0.0.1"
 NAME = "susan"
 logger = logging.getLogger(__name__)
 
 
-def serve(studies: Path, model: Path | None, app: Path, port: int) -> None:
-    """Until it is interrupted."""
+def serve(studies: Path, model: Path | None, app: Path, port: int, trust_code: bool = False) -> None:
+    """Serve until the user interrupts it."""
     stock = _stock_app()
     if not studies.is_dir():
         raise UsageError(f"STUDIES is a folder of NIfTI or NRRD scans, as `susan review` writes it; got {studies}")
@@ -34,7 +35,9 @@ def serve(studies: Path, model: Path | None, app: Path, port: int) -> None:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError):
         raise UsageError(f"port {port} cannot be used; choose another with --port") from None
-    model_config(model, "inference.json")
+    configs = model_config(model, "inference.json").parent
+    if not trust_code:
+        refuse_foreign_code([configs / "inference.json", configs / "train.json"], trains=True)
     with locked(app):
         copy_bundle(model, app / "model" / NAME)
         _show_labels(app / "model" / NAME / "configs", studies_labels(studies))

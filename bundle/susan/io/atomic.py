@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from susan.errors import UsageError
+from susan.errors import DamagedFile, UsageError
 
 STATE_FOLDER = ".susan"
 
@@ -51,7 +51,11 @@ def stop_if_disk_is_full(error: Exception) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    """Return a file's content, or raise a `DamagedFile` that names it."""
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise DamagedFile(f"{path} is damaged or cut off: {error}") from None
 
 
 @contextmanager

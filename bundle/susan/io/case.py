@@ -6,6 +6,7 @@ from pathlib import Path
 
 from susan.doubts import Doubt
 from susan.io.dicom.headers import Frame
+from susan.io.geometry import Slicing
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 ITK_SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr")
@@ -36,6 +37,10 @@ class Case:
     label_names: tuple[str, ...] = ()  # of labels 1 to N, by which Slicer's segments are numbered
     value_names: tuple[str, ...] = ()  # of the stored values 1 to N, where MONAI Label has those beside the file
     view: tuple[tuple[float, ...], ...] = ()  # two corners of what its scan shows, inside any blank margins
+    batch: Path | None = None  # the OUTPUT that it lies in
+    order: tuple[float, ...] = ()  # by which the exams of one subject are sorted, before their names
+    slicing: Slicing | None = None  # of its scan, as the image showed it
+    rating: str = ""  # what a person made of it in the report
     scan: str = ""  # the name of its scan's case
     verdict: str = ""  # ok or check while it is as SUSAN wrote it, and then CORRECTED
 

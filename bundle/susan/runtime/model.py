@@ -14,7 +14,6 @@ from torch import nn
 from susan.errors import SusanError, UsageError
 from susan.io.atomic import read_json, write_bytes
 from susan.io.case import file_digest
-from susan.runtime import running
 
 FORMAT = 1  # of a run folder, with its weights and checkpoints; stored in configs/metadata.json
 WEIGHTS = {"target": Path("models/model.pt"), "source": Path("checkpoints/forward.pt")}
@@ -118,8 +117,6 @@ class TrainedModel:
         contrast = str(contrast)
         if contrast not in WEIGHTS:
             raise UsageError(f"the contrast is source or target; got {contrast!r}")
-        if self.root != running.bundle_root():  # other settings can fit the weights, and give a wrong mask
-            raise UsageError(f"a model runs with its own configs: give --config_file from {self.root / 'configs'}")
         untrained = backward if contrast == "target" else forward
         if untrained is None or (translates and forward is None):
             raise UsageError(f"{self.root} was trained without translation, so it has no network F")

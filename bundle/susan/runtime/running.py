@@ -1,6 +1,5 @@
-"""Start a bundle's workflow, refusing the wrong calls that MONAI lets through."""
+"""Run a config's job, refusing the wrong calls that MONAI lets through."""
 
-import inspect
 import json
 import logging
 import re
@@ -9,31 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
-from monai.bundle import ConfigWorkflow
-
 from susan.errors import INTERRUPTED, RESUMES, SusanError, UsageError, unwrapped
+from susan.io.atomic import read_json
 from susan.io.outcome import Outcome
 from susan.runtime import ranks
 from susan.runtime.allocator import keep_freed_memory
+from susan.runtime.launch import FOLDER_IDS, JOB_IDS, LABEL_IDS, OPTION_IDS, Launch, find_launch
 
-FOLDER_IDS = (
-    "bundle_root",
-    "dataset_dir",
-    "source_dir",
-    "target_dir",
-    "labelled_dir",
-    "start_dir",
-    "output_dir",
-    "warp_dir",
-    "shape_file",
-)
-LABEL_IDS = ("fine_tuning", "validate")  # for MONAI Label
-# Where data is, what runs it and how it is written: not settings.
-SWITCH_IDS = ("formats", "anonymise", "part", "loaders", "compile")  # in no config, so that they work with any run
-LOCAL_IDS = (*FOLDER_IDS, "device", "series", "to_series", "echo", "jobs", *SWITCH_IDS, *LABEL_IDS)
-JOB_IDS = ("run", "training", "inference", "evaluation", "job", "cases", "pairs", "required")  # what to do, not how
-ENTRY_IDS = (*JOB_IDS, *LABEL_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "bundle_root")
+# Nothing in a config refers to these.
+ENTRY_IDS = (*JOB_IDS, *LABEL_IDS, "_meta_", "imports", "initialize", "finalize", "train", "network", "extends")
+# An overlay or an override can leave these without a use.
 OPTIONAL_IDS = (
+    "bundle_root",
     "dataset_dir",
     "pixel_mm",
     "patch",
@@ -45,44 +31,21 @@ OPTIONAL_IDS = (
     "cartilage_def",
     "least_certainty",
     "kind",
-    *SWITCH_IDS,
-)  # an overlay or override can idle them
+    *OPTION_IDS,
+)
+READERS = ("cases", "pairs", "cohort")  # the items that find scans
 logger = logging.getLogger(__name__)
 
 
-def running_workflow() -> ConfigWorkflow:
-    """MONAI tells a component nothing of the config around it, but the workflow is on the call stack."""
-    frame = inspect.currentframe()
-    while frame:
-        if isinstance(workflow := frame.f_locals.get("self"), ConfigWorkflow):
-            return workflow
-        frame = frame.f_back
-    raise UsageError("this config item needs a ConfigWorkflow; with a ConfigParser, set bundle_root yourself")
-
-
-def bundle_root() -> Path:
-    """The folder above the running config's, so that a bundle works wherever it is moved."""
-    return running_workflow().config_root_path.resolve().parent
-
-
-def settings() -> dict[str, Any]:
-    """The running config, merged and overridden, without the entries that belong to one machine."""
-    config = {key: value for key, value in running_workflow().parser[""].items() if key not in LOCAL_IDS}
-    del config["_meta_"]
-    return json.loads(json.dumps(config, default=str))
-
-
-def is_from_monai_label(config: dict[str, Any]) -> bool:
-    return "data" in config.get("train", {}).get("dataset", {})
-
-
 def launch() -> Outcome:
-    """The entry of `python -m monai.bundle run`: run "job", and end with the messages and codes of `susan`."""
-    if is_from_monai_label((parser := running_workflow().parser)[""]):
-        return parser.get_parsed_content("fine_tuning")
+    """Run the job for `python -m monai.bundle run`, and end with the messages and exit codes of `susan`."""
+    running = find_launch()
+    if running.is_from_monai_label:
+        return running.parser.get_parsed_content("fine_tuning")
+    keep_freed_memory()
     try:
         _check_arguments()
-        outcome = execute()
+        outcome = execute(running)
     except (SusanError, OSError) as error:
         logger.error("error: %s", error)
         raise SystemExit(getattr(error, "exit_code", 1)) from None
@@ -95,21 +58,45 @@ def launch() -> Outcome:
     return outcome
 
 
-def execute() -> Outcome:
+def execute(launch: Launch) -> Outcome:
+    """Build the config's "job", and run it.
+
+    Raises:
+        UsageError: Where a setting is missing, unknown or wrong.
+    """
     ranks.join()
-    keep_freed_memory()
-    parser = running_workflow().parser
-    if faults := list(_faults(parser[""])):
+    _complete(launch)
+    if faults := list(_find_faults(launch.config)):
         raise UsageError("; ".join(faults))
+    _refuse_other_weights(launch)
     try:
         with unwrapped():
-            job = parser.get_parsed_content("job")
+            job = launch.parser.get_parsed_content("job")
     except RuntimeError as error:
         if not isinstance(error.__cause__, ValueError | TypeError):
             raise
         raise UsageError(f"a setting is wrong: {error.__cause__} ({str(error).partition(' with ')[0]})") from error
     with unwrapped():
         return job.run()
+
+
+def _complete(launch: Launch) -> None:
+    """Lay an overlay that was run alone over the file that it extends, and let an older config take an orientation."""
+    config = launch.config
+    if "extends" in config:
+        base = read_json(launch.root / "configs" / config["extends"])
+        for key in base.keys() - config.keys():
+            launch.parser[key] = base[key]
+    for key in READERS if config.get("orientation") else ():
+        if isinstance(config.get(key), dict) and "orientation" not in config[key]:
+            launch.parser[f"{key}#orientation"] = "@orientation"
+
+
+def _refuse_other_weights(launch: Launch) -> None:
+    """Another bundle's weights can fit this one's network, and would give a wrong mask with its settings."""
+    root = launch.config.get("bundle_root")
+    if "evaluator" in launch.config and isinstance(root, str | Path) and Path(root).resolve() != launch.root:
+        raise UsageError(f"a model runs with its own configs: give --config_file from {Path(root, 'configs')}")
 
 
 def _check_arguments() -> None:
@@ -120,7 +107,7 @@ def _check_arguments() -> None:
             raise UsageError(f"--{name} holds #, which MONAI would change; rename it, or use the susan command")
 
 
-def _faults(config: dict[str, Any]) -> Iterator[str]:
+def _find_faults(config: dict[str, Any]) -> Iterator[str]:
     used = set(re.findall(r"[@%](\w+)", json.dumps(config, default=lambda _: None)))
     yield from (f"--{key} is missing" for key in config.get("required", ()) if config[key] is None)
     for key, value in config.items():

@@ -13,7 +13,6 @@ from susan.registration.intensity import SCALE
 from susan.reports.pictures import comparison
 from susan.reports.training import Example, write_training_report
 from susan.runtime import ranks
-from susan.runtime.running import running_workflow
 from susan.runtime.workflows import Workflow
 from susan.synthesis.pairs import Pairs
 from susan.synthesis.trainer import SynthesisTrainer
@@ -31,7 +30,7 @@ class SynthesisFolder(RunFolder):
         model = {"network_def": self.settings["network_def"], **self.learned, "model_doubts": [UNFINISHED]}
         write_json(configs / "inference.json", read_json(self.templates / "inference.json") | model)
         metadata = read_json(self.templates / "metadata.json")
-        network = running_workflow().parser.get_parsed_content("network_def")
+        network = self.launch.parser.get_parsed_content("network_def")
         side = getattr(network, "size", 64)
         formats = metadata["network_data_format"]
         for tensor, count, size in (

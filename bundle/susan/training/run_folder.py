@@ -12,7 +12,8 @@ from torch import nn
 from susan.errors import UsageError
 from susan.io.atomic import locked, read_json, write_bytes, write_json
 from susan.io.labels import written_labels
-from susan.runtime import running
+from susan.runtime.installation import BUNDLE_ROOT
+from susan.runtime.launch import FOLDER_IDS, LOCAL_IDS, Launch, find_launch
 from susan.runtime.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors, save_weights, weights_digest
 from susan.training.cohort import Member
 
@@ -38,16 +39,16 @@ class RunFolder:
         learned: Mapping[str, Any],
         shape_model: Path | None = None,
         start: str | None = None,
+        launch: Launch | None = None,
     ) -> None:
         self.path = Path(output_dir or Path("runs", datetime.now().strftime("%Y-%m-%d_%H-%M-%S")))
         self.cohort = cohort
         self.learned = learned
         self.shape_model = shape_model
         self.start = start
-        workflow = running.running_workflow()
-        self.templates = workflow.config_root_path
-        self._config = workflow.parser[""]
-        self.settings = running.settings() | {key: learned[key] for key in learned.keys() & {"labels"}}
+        self.launch = launch or find_launch()
+        self.templates = self.launch.config_folder or BUNDLE_ROOT / "configs"
+        self.settings = self.launch.settings | {key: learned[key] for key in learned.keys() & {"labels"}}
         sides = {"source": cohort.source, "target": cohort.target}
         self.digests = {side: sorted(member.digest for member in members) for side, members in sides.items()}
         self.subjects = {side: _subject_groups(members) for side, members in sides.items()}
@@ -104,10 +105,8 @@ class RunFolder:
 
     def _write_configs(self) -> None:
         configs = self.path / "configs"
-        local = {
-            key: value for key, value in read_json(self.templates / "train.json").items() if key in running.LOCAL_IDS
-        }
-        local |= dict.fromkeys(key for key in running.FOLDER_IDS if key in self._config and key not in local)
+        local = {key: value for key, value in read_json(self.templates / "train.json").items() if key in LOCAL_IDS}
+        local |= dict.fromkeys(key for key in FOLDER_IDS if key in self.launch.config and key not in local)
         write_json(configs / "train.json", local | self.settings)
         write_bytes(configs / "logging.conf", (self.templates / "logging.conf").read_bytes())
         self._write_model_configs(configs)
@@ -119,7 +118,8 @@ class RunFolder:
             write_bytes(self.path / "models" / "shape.npz", self.shape_model.read_bytes())
             write_bytes(self.path / "models" / "profiles.npz", self.shape_model.with_name("profiles.npz").read_bytes())
         for name in self.MODEL_CONFIGS:
-            template = read_json(self.templates / name)
+            template = read_json(self.templates / "inference.json") | read_json(self.templates / name)
+            template.pop("extends", None)
             second_stage = {key: self.settings.get(key) for key in template.keys() & {"cartilage_def"}}
             write_json(configs / name, template | model | second_stage)
         write_bytes(configs / "translate.json", (self.templates / "translate.json").read_bytes())
@@ -140,7 +140,7 @@ class RunFolder:
         differences = [
             f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
             for key in before | now
-            if before.get(key) != now.get(key)
+            if before.get(key) != now.get(key) and key.rpartition("#")[2] not in LOCAL_IDS
         ]
         for side, members in (("source", self.cohort.source), ("target", self.cohort.target)):
             old = Counter(record["scans"][side])

@@ -15,7 +15,7 @@ from ignite.engine import Events
 from monai.engines import Trainer
 
 from susan.errors import SusanError, UsageError
-from susan.runtime import ranks, running
+from susan.runtime import ranks
 from susan.training.compiling import compile_networks
 from susan.training.loading import loaded
 from susan.training.run_folder import RunFolder
@@ -76,9 +76,8 @@ class ResumableTrainer(Trainer):
         self.at_end = ExitStack()  # also after an error, which fires no event
         self._rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in optimizers.values()]
         self._register_handlers(() if ranks.rank() else train_handlers)
-        config = running.running_workflow().parser[""]
-        self._loaders = config.get("loaders")
-        if config.get("compile"):
+        self._loaders = run_folder.launch.loaders
+        if run_folder.launch.compiles:
             compile_networks(self.method)
         if self.state.device.type == "cuda":
             torch.backends.cudnn.benchmark = True

@@ -76,15 +76,16 @@ class ShapeModel:
         write_bytes(path, buffer.getvalue())
 
 
-@cache
 def load_shape_model(path: Path) -> ShapeModel:
+    """Return the model in a file. It is read again only once it has changed."""
     try:
-        return _loaded(path)
+        return _read_model(path, path.stat().st_mtime_ns)
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile):
         raise UsageError(f"{path} is missing or damaged, or is not a file from `susan shape build`") from None
 
 
-def _loaded(path: Path) -> ShapeModel:
+@cache
+def _read_model(path: Path, changed_ns: int) -> ShapeModel:
     with np.load(path) as stored:
         if stored["format"] != FORMAT:
             raise UsageError(f"{path} has format {stored['format']}, and this release reads {FORMAT}; upgrade SUSAN")
