@@ -61,7 +61,7 @@ class Ratings:
 
     def latest(self, case_name: str, mask_digest: str) -> RatingEntry | None:
         """Return the entry that counts for a case's mask, if it has any."""
-        entries = reversed(self._by_case.get(case_name, []))
+        entries = reversed(self._by_case.get(case_name.strip(), []))
         return next((entry for entry in entries if entry.holds_for(mask_digest)), None)
 
     def of(self, case_name: str, mask_digest: str) -> Rating:
@@ -71,8 +71,8 @@ class Ratings:
 
     def warn_of_unknown(self, case_names: Iterable[str]) -> None:
         """Log the rated cases that are not among all the folder's cases, since a mistyped name rejects nothing."""
-        if unknown := sorted(set(self._by_case) - set(case_names)):
-            logger.warning("These rated cases are not in the folder, so their ratings do not count: %s", unknown)
+        if unknown := sorted(set(self._by_case) - {name.strip() for name in case_names}):
+            logger.warning("These ratings do not count, since there is no such case: %s", ", ".join(unknown))
 
 
 def read_ratings(folder: Path) -> Ratings:

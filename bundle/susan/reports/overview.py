@@ -5,8 +5,7 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from susan.reports.pictures import colour
-from susan.reports.scene import Scene, View
+from susan.reports.scene import Scene, View, outline_colour
 
 COLUMNS = 4
 ROWS = 2
@@ -14,7 +13,9 @@ OWN_SLICES = COLUMNS * ROWS - 2  # the last two tiles are cuts in the other plan
 TILE = (372, 320)  # width and height in pixels
 GAP = 4
 SIZE = (COLUMNS * (TILE[0] + GAP) - GAP, ROWS * (TILE[1] + GAP) - GAP)
-QUALITY = 82
+# In a knee these cuts cross a condyle, the plateaus and the trochlea. Cuts through the middle would run along them.
+CUT_AT = {"sagittal": 0.25, "coronal": 0.55, "axial": 0.75}
+QUALITY = 85
 FONT_PIXELS = 14
 
 
@@ -22,7 +23,7 @@ def draw_overview(scene: Scene) -> bytes:
     """Return a JPEG of slices from one end of the joint to the other, and of a cut in each of the other planes."""
     own, *others = scene.views
     cuts = [(own, index) for index in _choose_slices(scene)]
-    cuts += [(view, _fullest_cut(scene, view)) for view in others]
+    cuts += [(view, _choose_cut(scene, view)) for view in others]
     sheet = Image.new("RGB", SIZE)
     for position, (view, index) in enumerate(cuts):
         row, column = divmod(position, COLUMNS)
@@ -44,8 +45,8 @@ def draw_tile(scene: Scene, view: View, index: int, size: tuple[int, int]) -> Im
     labels = Image.fromarray(view.arrange(scene.labels)[index])
     labels = labels.transform(size, Image.Transform.EXTENT, field, Image.Resampling.NEAREST)
     picture = np.array(grey.convert("RGB"))
-    outlines = _outlines(np.asarray(labels))
-    palette = np.array([colour(label) for label in range(outlines.max() + 1)], np.uint8)
+    outlines = _outlines(np.asarray(labels), scene.is_joint_label)
+    palette = np.array([outline_colour(label) for label in range(int(outlines.max()) + 1)], np.uint8)
     is_outline = outlines > 0
     picture[is_outline] = palette[outlines[is_outline]]
     return Image.fromarray(picture)
@@ -63,18 +64,12 @@ def _choose_slices(scene: Scene) -> list[int]:
     return chosen.tolist()
 
 
-def _fullest_cut(scene: Scene, view: View) -> int:
-    """Return the cut that crosses the joint's labels most, where a small label counts as much as a large one."""
-    across = view.axes[0]
-    count = scene.grid.shape[across]
-    inside = scene.labels[scene.close_up]
-    in_joint = scene.joint[scene.close_up]
-    cuts = np.nonzero(in_joint)[across] + scene.close_up[across].start
-    if not len(cuts):
-        return count // 2
-    areas = np.bincount(cuts * 256 + inside[in_joint], minlength=count * 256).reshape(count, 256)
-    index = int(np.sqrt(areas / areas.max(0).clip(min=1)).sum(1).argmax())
-    return count - 1 - index if view.flips[0] else index
+def _choose_cut(scene: Scene, view: View) -> int:
+    """Return the cut of another plane that has its share of the joint before it."""
+    areas = view.arrange(scene.joint).sum((1, 2))
+    if not areas.any():
+        return len(areas) // 2
+    return int(np.searchsorted(areas.cumsum(), CUT_AT[view.plane] * areas.sum()))
 
 
 def _field_of_view(scene: Scene, view: View, size: tuple[int, int]) -> tuple[float, ...]:
@@ -89,11 +84,16 @@ def _field_of_view(scene: Scene, view: View, size: tuple[int, int]) -> tuple[flo
     return tuple(np.concatenate([centre - half, centre + half]).tolist())
 
 
-def _outlines(labels: np.ndarray) -> np.ndarray:
-    """Return the labels on the outermost pixels of each region, and 0 elsewhere."""
+def _outlines(labels: np.ndarray, is_joint_label: np.ndarray) -> np.ndarray:
+    """Return the labels on the outermost pixels of each region, and 0 elsewhere.
+
+    Where a bone meets cartilage, only the cartilage is outlined, so that the line stays one pixel thin.
+    """
     around = np.pad(labels, 1, "edge")
-    neighbours = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
-    is_edge = np.any([labels != neighbour for neighbour in neighbours], axis=0)
+    is_joint = is_joint_label[labels]
+    is_edge = np.zeros(labels.shape, bool)
+    for neighbour in (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]):
+        is_edge |= (labels != neighbour) & (is_joint | ~is_joint_label[neighbour])
     return labels * is_edge
 
 

@@ -6,15 +6,16 @@ from pathlib import Path
 from susan.cases.records import name_digest
 from susan.io.atomic import STATE_FOLDER, write_bytes
 
-EMBEDDED = 100  # pictures in a page; it links to the rest
+EMBEDDED = 30  # a page of up to so many cases holds its pictures, and a longer one links to them
 
 
 def data_uri(content: bytes, kind: str) -> str:
+    """Return a picture of a kind such as "png" as an address that holds it."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def store_picture(folder: Path, name: str, uri: str) -> str:
-    """Returns its address from a page in `folder`."""
+    """Write the picture in a data URI below `folder`, and return its address from a page there."""
     if not uri:
         return ""
     kind, _, text = uri.removeprefix("data:image/").partition(";base64,")
@@ -23,8 +24,8 @@ def store_picture(folder: Path, name: str, uri: str) -> str:
     return address
 
 
-def picture_source(folder: Path, address: str, position: int) -> str:
-    """For the picture at that position in its page, from 0. The address may be a data URI already."""
-    if position < EMBEDDED and address.startswith(STATE_FOLDER) and (folder / address).exists():
+def picture_source(folder: Path, address: str, case_count: int) -> str:
+    """Return the `src` of a picture in a page of so many cases. The address may be a data URI already."""
+    if case_count <= EMBEDDED and address.startswith(STATE_FOLDER) and (folder / address).exists():
         return data_uri((folder / address).read_bytes(), address.rpartition(".")[2])
     return address

@@ -16,6 +16,17 @@ SAMPLE = 200_000  # voxels, from which grey levels are chosen
 STORED_PERCENTILES = (0.1, 99.95)  # of the scan, which become 0 and 255
 WINDOW_PERCENTILES = (1.0, 99.5)  # of the close-up, which are shown as black and white
 SIDE_LETTERS = ("LR", "PA", "IS")  # the negative and the positive end of each world axis
+# A line of one pixel must show on black cortex and on white fat alike, which the paler colours of filled labels do not.
+OUTLINE_COLOURS = (
+    (255, 190, 0),
+    (255, 30, 130),
+    (0, 205, 110),
+    (0, 165, 255),
+    (175, 120, 255),
+    (255, 110, 0),
+    (0, 235, 235),
+    (190, 255, 60),
+)
 
 Box = tuple[slice, ...]
 Voxel = tuple[int, ...]
@@ -26,13 +37,15 @@ class View:
     """One way to cut the scene into slices.
 
     Args:
-        name: The plane, as the user reads it.
+        plane: The plane by the scan's header.
+        name: What the user reads for it, which is no plane where the scan does not say how it lies.
         axes: The axes of the scene that run through the slices, down the rows and along the columns.
         flips: Whether each of those three is shown in reverse.
         sides: For each of the three, the letters of the patient's sides at its start and its end. They are empty
             where the scan does not say how it lies.
     """
 
+    plane: str
     name: str
     axes: tuple[int, ...]
     flips: tuple[bool, ...]
@@ -60,19 +73,19 @@ class Scene:
         self.grey = _to_bytes(scan.in_slice_order())
         self.labels = np.ascontiguousarray(Volume(mask.on(scan.grid), scan.grid).in_slice_order(), np.uint8)
         self.views = _views(self.grid, scan.is_posed)
-        self.joint = self._find_joint()
+        self.is_joint_label = self._find_joint_labels()
+        self.joint = self.is_joint_label[self.labels]
         self.close_up = self._widen(box_around(self.joint)) if self.joint.any() else self._whole()
         self.window = _percentiles(self.grey[self.close_up], WINDOW_PERCENTILES)
         self.spots = [Spot(doubt.text, voxel) for doubt in doubts if (voxel := self._locate(doubt))]
         self.start = self.spots[0].voxel if self.spots else self._middle_of(self.joint)
 
-    def _find_joint(self) -> np.ndarray:
-        """Return the voxels of cartilage and menisci. Where there are none, return those of all labels."""
-        is_joint_tissue = np.zeros(256, bool)
+    def _find_joint_labels(self) -> np.ndarray:
+        """Return whether each value is cartilage or a meniscus. In a mask with neither, every label counts."""
+        is_joint_label = np.zeros(256, bool)
         for label, name in enumerate(self.names, 1):
-            is_joint_tissue[label] = any(word in name.lower() for word in JOINT_TISSUES)
-        joint = is_joint_tissue[self.labels]
-        return joint if joint.any() else self.labels > 0
+            is_joint_label[label] = any(word in name.lower() for word in JOINT_TISSUES)
+        return is_joint_label if is_joint_label[self.labels].any() else np.arange(256) > 0
 
     def _whole(self) -> Box:
         return tuple(slice(0, size) for size in self.grid.shape)
@@ -104,6 +117,11 @@ class Scene:
         return fullest, round(row), round(column)
 
 
+def outline_colour(label: int) -> tuple[int, int, int]:
+    """Return the red, green and blue in which a label is outlined."""
+    return OUTLINE_COLOURS[(label - 1) % len(OUTLINE_COLOURS)]
+
+
 def _views(grid: Grid, is_posed: bool) -> list[View]:
     planes = [grid.plane, *(plane for plane in PLANES if plane != grid.plane)]
     unposed_names = ("slices", "first cross-cut", "second cross-cut")
@@ -114,7 +132,7 @@ def _views(grid: Grid, is_posed: bool) -> list[View]:
         flips = order[axes, 1] < 0
         name = plane if is_posed else unposed_name
         sides = tuple(_side_letters(direction) if is_posed else "" for direction in VIEWS[PLANES.index(plane)])
-        views.append(View(name, tuple(axes.tolist()), tuple(flips.tolist()), sides))
+        views.append(View(plane, name, tuple(axes.tolist()), tuple(flips.tolist()), sides))
     return views
 
 

@@ -1,4 +1,4 @@
-"""Every slice of a case, packed for the viewer in `templates/slices.js`.
+"""Every slice of a case, packed for the viewer in `scripts/slices.js`.
 
 A page that is opened from a file may not fetch other files, but it may run them. So the data are a script, which hands
 them to the element that loaded it.
@@ -14,8 +14,7 @@ import numpy as np
 from PIL import Image
 
 from susan.reports.picture_store import data_uri
-from susan.reports.pictures import colour
-from susan.reports.scene import Scene
+from susan.reports.scene import Scene, outline_colour
 
 # The JPEGs of a clinical scan get this many bytes. With base64, the mask and the overview, that stays below 1.5 MB.
 BUDGET = 800_000
@@ -35,7 +34,8 @@ def encode_slices(scene: Scene) -> bytes:
         "window": scene.window,
         "start": scene.start,
         "spots": [asdict(spot) for spot in scene.spots],
-        "colours": [colour(label) for label in range(1, int(scene.labels.max()) + 1)],
+        "colours": [outline_colour(label) for label in range(1, int(scene.labels.max()) + 1)],
+        "jointLabels": np.flatnonzero(scene.is_joint_label).tolist(),
         "labels": base64.b64encode(zlib.compress(scene.labels.tobytes(), 4)).decode(),
         "slices": [data_uri(_jpeg(one, quality), "jpeg") for one in scene.grey],
     }
