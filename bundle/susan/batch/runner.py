@@ -51,6 +51,11 @@ class Row:
     mask: str = ""
     weights: str = ""
     picture: str = field(default="", repr=False)
+    slices: str = field(default="", repr=False)
+    digest: str = field(default="", repr=False)
+    subject: str = ""
+    exam: str = ""
+    series: str = ""
 
 
 class Batch:

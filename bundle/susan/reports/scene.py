@@ -62,6 +62,7 @@ class Spot:
 
     text: str
     voxel: Voxel
+    is_exact: bool  # whether the doubt names this place, and not just a whole structure
 
 
 class Scene:
@@ -77,7 +78,7 @@ class Scene:
         self.joint = self.is_joint_label[self.labels]
         self.close_up = self._widen(box_around(self.joint)) if self.joint.any() else self._whole()
         self.window = _percentiles(self.grey[self.close_up], WINDOW_PERCENTILES)
-        self.spots = [Spot(doubt.text, voxel) for doubt in doubts if (voxel := self._locate(doubt))]
+        self.spots = [Spot(doubt.text, voxel, bool(doubt.place)) for doubt in doubts if (voxel := self._locate(doubt))]
         self.start = self.spots[0].voxel if self.spots else self._middle_of(self.joint)
 
     def _find_joint_labels(self) -> np.ndarray:

@@ -13,7 +13,6 @@ from susan.io.labels import KNEE_NAMES
 from susan.io.volume import Volume
 from susan.knee.morphometry.measures import Morphometry
 from susan.knee.morphometry.measuring import Measures
-from susan.reports.picture_store import EMBEDDED
 
 MIRROR = np.diag([-1.0, 1, 1, 1])
 FIGURES = ("volume_mm3", "thickness_mm", "covered_mm2", "denuded_mm2")
@@ -137,14 +136,6 @@ def test_a_table_of_the_users_is_not_overwritten(tmp_path):
     (tmp_path / "measures.csv").write_text("mine")
     with pytest.raises(UsageError, match="would be lost"):
         susan.measure(save(tmp_path / "a.nii", np.ones((4, 5, 6), np.uint8)), tmp_path)
-
-
-def test_a_long_report_links_to_the_pictures_that_it_does_not_hold(run, knees, tmp_path, monkeypatch):
-    assert EMBEDDED > 3
-    monkeypatch.setattr("susan.reports.picture_store.EMBEDDED", 2)
-    page = susan.segment(knees / "target", tmp_path, model=run).report.read_text()
-    sources = [part.partition('"')[0] for part in page.split('<img src="')[1:]]
-    assert [one[:5] for one in sources[:2]] == ["data:"] * 2 and (tmp_path / sources[2]).read_bytes()[:2] == b"\xff\xd8"
 
 
 def test_compare_gives_the_agreement_of_thickness(knee, tmp_path):

@@ -35,9 +35,9 @@ class Viewer {
     this.view = views[0];
     this.level = (black + white) / 2;
     this.width = white - black;
+    this.centre = start.map((index) => index + 0.5);
     this.fit(closeUp);
-    this.centre[0] = start[0] + 0.5;
-    if (spots.length) this.goTo(start);
+    if (spots[0]?.is_exact) this.goTo(start);
     else this.draw();
   }
 
@@ -51,7 +51,7 @@ class Viewer {
     const [across, down, along] = this.view.axes;
     const millimetres = (axis) => (box[axis][1] - box[axis][0]) * this.scene.spacing[axis];
     this.zoom = Math.min(this.canvas.clientHeight / millimetres(down), this.canvas.clientWidth / millimetres(along));
-    this.centre = box.map(([start, stop], axis) => (axis === across && this.centre ? this.centre[axis] : (start + stop) / 2));
+    this.centre = box.map(([start, stop], axis) => (axis === across ? this.centre[axis] : (start + stop) / 2));
   }
 
   showWhole() {
@@ -177,7 +177,7 @@ class Viewer {
   drawMarkers(context, toScreen) {
     context.strokeStyle = "white";
     context.setLineDash([3, 8]);
-    for (const { voxel } of this.scene.spots) {
+    for (const { voxel } of this.scene.spots.filter((spot) => spot.is_exact)) {
       const [slice, row, column] = this.inView(voxel.map((index) => index + 0.5));
       if (Math.floor(slice) !== this.sliceIndex) continue;
       const { x, y } = toScreen.transformPoint({ x: column, y: row });
