@@ -102,3 +102,16 @@ def test_cases_keep_their_names_when_the_server_writes_over_its_index(batch, tmp
     write_json(studies / "datastore_v2.json", {"objects": {}})
     susan.review(batch, studies)
     assert {row["case"] for row in susan.measure(studies, tmp_path / "out").rows} == {"a/1.2.3", "z"}
+
+
+def test_rejected_cases_come_first_and_accepted_ones_count_as_ok(batch, tmp_path):
+    def statuses():
+        return {about["name"]: about["status"] for about in map(read_json, (studies / "susan").glob("*.json"))}
+
+    studies = tmp_path / "studies"
+    (batch / "ratings.csv").write_text("case,rating\na/1.2.3,accepted\nz,rejected\n")
+    assert susan.review(batch, studies).summary.startswith("1 rejected, 1 ok.")
+    assert sorted(path.name[:11] for path in studies.glob("*.nii.gz")) == ["check-00001", "ok-00002-a-"]
+    (batch / "ratings.csv").write_text("case,rating\na/1.2.3,rejected\nz,accepted\n")
+    susan.review(batch, studies)
+    assert statuses() == {"a/1.2.3": "check", "z": "ok"}

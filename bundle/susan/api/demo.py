@@ -1,45 +1,82 @@
 """susan demo"""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 
-from susan.api.adapt import adapt
+from susan.api.adapt import adapt as adapt_model
 from susan.api.segment import segment
 from susan.io.outcome import Outcome
 
 SEEDS = range(900, 903)
+ADAPTING_STEPS = 200
+ADAPTING_MINUTES = 6
 logger = logging.getLogger(__name__)
 
 
-def demo(output: Path | str, *, max_steps: int = 200, device: str | None = None) -> Outcome:
-    """Segment simulated knees, adapt to them briefly, and show Dice before and after.
+def demo(
+    output: Path | str, *, adapt: bool = False, max_steps: int | None = None, device: str | None = None
+) -> Outcome:
+    """Segment and measure three simulated knees, and name the report.
 
     Args:
-        output: The folder for the simulated scans, the run, the masks and the report.
-        max_steps: Of the adapting, which also ends after 6 minutes.
+        output: The folder for the simulated scans, the masks, the measurements and the report.
+        adapt: Also adapt the model to these scans, for up to 6 minutes, and show Dice before and after.
+        max_steps: How many steps to adapt for. The default is 200, and giving a number implies --adapt.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
+
+    Returns:
+        The outcome, whose rows hold the scores of the masks against the simulated truth.
+
+    Raises:
+        UsageError: The output holds results that would be lost, or an option is out of range.
     """
     from susan.evaluation.scoring import pair_masks, score_pairs
-    from susan.knee.shape.template import NAMES
-    from susan.knee.simulation.scans import Protocol, write_cohort
-    from susan.runtime.installation import shipped
 
     output = Path(output)
-    data = output / "simulated"
-    run = output / "run"
-    before = output / "simulated" / "before"
-    logger.info("Simulating %d knees in a noisy, fat-suppressed sequence.", len(SEEDS))
-    write_cohort(data, shipped("shape.npz"), Protocol("pd-fs", noise=(0.25, 0.3), sequence=1), SEEDS)
-    logger.info("Shipped model: %s", segment(data / "images", before, device=device).summary)
-    logger.info("%s", adapt(data / "images", run, max_steps=max_steps, max_minutes=6, device=device))
-    masks = segment(data / "images", output, model=run, device=device)
-    scores = [score_pairs(pair_masks(before, data / "labels"), before)]
-    scores.append(score_pairs(pair_masks(output, data / "labels", exclude=data), output))
+    simulated = output / "simulated"
+    images = simulated / "images"
+    truth = simulated / "labels"
+    logger.info("Simulating %d knees in a fat-suppressed sequence.", len(SEEDS))
+    _simulate(simulated)
+    model = None
+    scores = {}
+    if adapt or max_steps is not None:
+        before = simulated / "before"
+        logger.info("Shipped model: %s", segment(images, before, device=device).summary)
+        scores["before"] = score_pairs(pair_masks(before, truth), before)
+        model = output / "run"
+        steps = ADAPTING_STEPS if max_steps is None else max_steps
+        logger.info("%s", adapt_model(images, model, max_steps=steps, max_minutes=ADAPTING_MINUTES, device=device))
+    logger.info("Segmenting and measuring them.")
+    masks = segment(images, output, model=model, device=device)
+    final = score_pairs(pair_masks(output, truth, exclude=simulated), output)
+    scores["after" if model else "Dice"] = final
+    lines = [*_tabulate_dice(scores), f"Masks: {masks.summary}. Measurements: {output / 'measures.html'}"]
+    return Outcome("\n".join(lines), masks.report, max(masks.exit_code, final.exit_code), final.rows)
+
+
+def _simulate(folder: Path) -> None:
+    """Write the scans to folder/images, and their true masks to folder/labels."""
+    from susan.knee.simulation.fine_scans import scan_finely
+    from susan.knee.simulation.scans import Protocol, draw_knee, write_scan
+    from susan.runtime.installation import shipped
+
+    protocol = Protocol("pd-fs", field_mm=130, sequence=1)
+    for seed in SEEDS:
+        knee = draw_knee(shipped("shape.npz"), seed, protocol.plane, [], layers=True)
+        scan = scan_finely(knee, protocol, seed)
+        write_scan(folder, f"knee{seed}", scan.image, scan.codes)
+
+
+def _tabulate_dice(scores: Mapping[str, Outcome]) -> list[str]:
+    """Return the lines of a table of mean Dice, with a column for each set of scores."""
+    from susan.io.labels import DEFAULT_LABELS, KNEE_NAMES
+
     lines = [f"Dice on {len(SEEDS)} simulated knees, which is no measure of accuracy on real ones:"]
-    lines += [f"{'':18} before  after"]
-    for label, name in enumerate(NAMES[:4], 1):
-        old, new = (fmean([row["dice"] for row in one.rows if row["label"] == label]) for one in scores)
-        lines.append(f"{name:18} {old:6.3f} {new:6.3f}")
-    lines.append(f"Masks: {masks.summary}")
-    return Outcome("\n".join(lines), masks.report, max(masks.exit_code, scores[1].exit_code), scores[1].rows)
+    lines.append(" " * 18 + "".join(f"{heading:>7}" for heading in scores))
+    for label, name in enumerate(KNEE_NAMES[:DEFAULT_LABELS], 1):
+        means = [fmean(row["dice"] for row in one.rows if row["label"] == label) for one in scores.values()]
+        lines.append(f"{name:18}" + "".join(f"{mean:7.3f}" for mean in means))
+    return lines

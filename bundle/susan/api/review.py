@@ -6,7 +6,7 @@ from susan.io.outcome import Outcome
 
 
 def review(output: Path | str, studies: Path | str, *, scans: Path | str | None = None) -> Outcome:
-    """Turn a finished batch into a studies folder for MONAI Label, doubtful cases first.
+    """Turn a finished batch into a studies folder for MONAI Label, rejected and doubtful cases first.
 
     Args:
         output: The folder that `segment` wrote.

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from susan.batch.anonymous import Key
 from susan.cases.provenance import batch_masks
+from susan.cases.ratings import Rating, read_ratings
 from susan.cases.selection import find_cases
 from susan.cases.studies import Studies
 from susan.errors import ScanError, UsageError
@@ -22,32 +23,60 @@ from susan.io.read import fingerprint, read_scan
 from susan.io.volume import Volume
 from susan.knee.menisci import knee_names
 
-ORDER = ("check", "ok", CORRECTED)
+ORDER = (Rating.REJECTED, "check", "ok", CORRECTED)
 SAVED_EVERY = 25  # cases
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class RatedMask:
+    """A mask of the batch, with its record and with what a person made of it in the report."""
+
+    mask: Case
+    record: dict[str, Any]
+    digest: str
+    rating: Rating
+
+    @property
+    def standing(self) -> str:
+        """Return its place in `ORDER`. A person's rating overrules the verdict, but a correction stays one."""
+        if self.rating == Rating.REJECTED:
+            return Rating.REJECTED
+        if self.rating == Rating.ACCEPTED and self.mask.verdict != CORRECTED:
+            return "ok"
+        return self.mask.verdict
+
+    @property
+    def status(self) -> str:
+        """Return its status in the studies folder, where the cases with `check` are served first."""
+        return "check" if self.rating == Rating.REJECTED else self.standing
+
+
 class Review:
-    """Scans are recognised by their bytes: in `scans` where that is given, else where the batch read them."""
+    """Copies the scans and masks of a batch, rejected and doubtful ones first.
+
+    Scans are recognised by their bytes: in `scans` where that is given, and otherwise where the batch read them.
+    """
 
     def __init__(self, batch: Path, scans: Path | None) -> None:
         self.batch = batch
-        self.masks = sorted(batch_masks(batch), key=lambda one: ORDER.index(one[0].verdict))
+        self.masks = sorted(_rated_masks(batch), key=lambda one: ORDER.index(one.standing))
         if not self.masks:
             raise UsageError(f"{batch} holds no masks from `susan segment`")
         self._sources = {} if scans else Key(batch).column("input")
         self._scans = dict(_by_bytes(find_cases(scans, batch))) if scans else {}
 
     def write(self, folder: Path) -> Outcome:
+        """Add to the studies folder what it lacks. A case that cannot be taken is logged, and the rest go on."""
         studies = Studies(folder)
         counts = Counter[str]()
         try:
-            for index, (mask, record) in enumerate(tqdm(self.masks, unit="scan", leave=False, disable=None), 1):
+            for index, rated in enumerate(tqdm(self.masks, unit="scan", leave=False, disable=None), 1):
                 try:
-                    self._add(studies, mask, record)
-                    counts[CORRECTED if studies.is_corrected(mask.scan) else mask.verdict] += 1
+                    self._add(studies, rated)
+                    counts[CORRECTED if studies.is_corrected(rated.mask.scan) else rated.standing] += 1
                 except ScanError as error:
-                    logger.warning("not taken: %s: %s", mask.scan, error)
+                    logger.warning("not taken: %s: %s", rated.mask.scan, error)
                     counts["not taken"] += 1
                 if index % SAVED_EVERY == 0:
                     studies.save()
@@ -56,21 +85,28 @@ class Review:
         summary = ", ".join(f"{count} {status}" for status, count in counts.items())
         return Outcome(f"{summary}. Serve them with `susan label` on {folder}", exit_code=int("not taken" in counts))
 
-    def _add(self, studies: Studies, mask: Case, record: dict[str, Any]) -> None:
+    def _add(self, studies: Studies, rated: RatedMask) -> None:
+        mask = rated.mask
+        record = rated.record
         echo = record["about"]["echo"] if "about" in record else (record["key"] or [None, None])[1]
         known = studies.about(mask.scan)
-        origin = {"scan": [record["scan"], echo], "mask": file_digest(mask.path)}
-        if known and known["scan"] != origin["scan"]:
+        if known and known["scan"] != [record["scan"], echo]:
             raise ScanError("STUDIES holds another scan of that name")
-        if known and known["mask"] == origin["mask"] and not mask.fault:
+        if known and known["mask"] == rated.digest and known["status"] == rated.status and not mask.fault:
             return
-        case = replace(self._scan_of(mask, record), echo=echo, skipped="")
-        scan = read_scan(case)
+        scan = read_scan(replace(self._scan_of(mask, record), echo=echo, skipped=""))
         labels = read_labels(mask)
-        names = mask.label_names or knee_names(labels.array)
-        about = {"name": mask.scan, "status": mask.verdict, "notes": record["row"]["notes"], "labels": list(names)}
-        about |= origin | {"side": mask.side, "subject": record.get("about", {}).get("subject", "")}
-        about["view"] = scan.view_corners()
+        about = {
+            "name": mask.scan,
+            "status": rated.status,
+            "notes": record["row"]["notes"],
+            "labels": list(mask.label_names or knee_names(labels.array)),
+            "scan": [record["scan"], echo],
+            "mask": rated.digest,
+            "side": mask.side,
+            "subject": record.get("about", {}).get("subject", ""),
+            "view": scan.view_corners(),
+        }
         studies.add(about, Volume(scan.array, scan.grid), Volume(labels.on(scan.grid), scan.grid))
 
     def _scan_of(self, mask: Case, record: dict[str, Any]) -> Case:
@@ -82,7 +118,15 @@ class Review:
         return self._scans[record["scan"]]
 
 
+def _rated_masks(batch: Path) -> Iterator[RatedMask]:
+    ratings = read_ratings(batch)
+    for mask, record in batch_masks(batch):
+        digest = file_digest(mask.path)
+        yield RatedMask(mask, record, digest, ratings.of(mask.scan, digest))
+
+
 def _by_bytes(cases: list[Case]) -> Iterator[tuple[str, Case]]:
+    """Yield each case that can be read, after the fingerprint of its files."""
     for case in cases:
         with suppress(ScanError):
             yield fingerprint(case), case
