@@ -19,6 +19,7 @@ from susan.reports.case_views import draw_case, store_views
 from susan.reports.page import case_link
 
 AT_LANDMARK = Doubt(Cause.CARTILAGE_SIGNAL, "it is too bright", "cartilage", (46.4, 52.4, 50.4))
+HALF_OF_BLOCK = 76  # of its grey level, which interpolation reaches at its edge
 HOSTILE = '<script>alert(1)</script> "a",b&c=#%20 <img src=x onerror=alert(2)> é'
 
 
@@ -68,7 +69,7 @@ def test_outlines_lie_on_the_right_pixels_in_every_plane_with_the_sides_marked(p
         press(page, "o")
         grey = canvas(page)
         assert (grey[..., 0] == grey[..., 1]).all()
-        assert np.abs(outline - extent(grey[..., 0] > 100)).max() <= 3  # a voxel has 8 pixels or more
+        assert np.abs(outline - extent(grey[..., 0] > HALF_OF_BLOCK)).max() <= 3  # a voxel has 8 pixels or more
         landmark = extent(grey[..., 0] > 235)
         is_below, is_right = landmark[:2] + landmark[2:] > outline[:2] + outline[2:]
         assert page.inner_text("#side-bottom" if is_below else "#side-top") in ("A", "S")
