@@ -1,0 +1,1 @@
+"""Bring the series and the visits of one knee together. Nothing here needs torch."""
