@@ -16,6 +16,10 @@ class ScanError(SusanError):
     """One scan or mask is refused; a batch goes on without it."""
 
 
+class SkippedScan(ScanError):
+    """The voxels show that it is no anatomical scan, so it is left out. That is no failure."""
+
+
 class UsageError(SusanError):
     """The call is wrong: an option, a path, or data that cannot be trained on."""
 

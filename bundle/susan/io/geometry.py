@@ -13,11 +13,12 @@ from nibabel import orientations
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from nibabel.eulerangles import euler2mat
 
-from susan.errors import ScanError
+from susan.errors import ScanError, UsageError
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MIN_SLICES = 4
 MAX_VOXELS = 1024 * 1024 * 512
+MAX_VOLUMES = 1024  # in one file or series
 MAX_EXTENT_MM = 1000.0  # no scanner sees more, and resampling a larger claim would exhaust memory
 MAX_SHEAR = 0.01  # cosine between axes: rounded headers stay far below it, a gantry tilt of one degree is above
 COARSER = 1.2 - 1e-4  # "20% coarser", less what float32 headers lose
@@ -63,6 +64,22 @@ class Grid:
     @property
     def plane(self) -> str:
         return PLANES[np.abs(_TIE_BREAK @ self.directions[:, self.slice_axis]).argmax()]
+
+    @property
+    def axes(self) -> str:
+        """Where each voxel axis points, in nibabel's three letters."""
+        return "".join(orientations.aff2axcodes(self.affine))
+
+    @property
+    def is_default(self) -> bool:
+        """Whether it lies as programs lay an array that has no pose: along the world's axes, from the origin."""
+        return bool(np.allclose(np.abs(self.directions), np.eye(3), atol=1e-6) and not self.affine[:3, 3].any())
+
+    def restated(self, axes: str) -> "Grid":
+        """Return this grid with the world turned or mirrored around it, so that its voxel axes point to `axes`."""
+        true = orientations.inv_ornt_aff(orientations.axcodes2ornt(axes), (1, 1, 1)).T
+        stated = orientations.inv_ornt_aff(orientations.axcodes2ornt(self.axes), (1, 1, 1))
+        return Grid(self.shape, true @ stated @ self.affine)
 
     def __str__(self) -> str:
         sizes = " x ".join(f"{size:.3g}" for size in self.spacing)
@@ -144,6 +161,26 @@ class Slicing:
     @classmethod
     def of(cls, grid: Grid) -> "Slicing":
         return cls(tuple(grid.directions[:, grid.slice_axis].tolist()), float(grid.spacing[grid.slice_axis]))
+
+
+def parse_orientation(text: object) -> str:
+    """Return an orientation code in capitals, or "" for none.
+
+    Raises:
+        UsageError: It does not name each of the three axes once.
+    """
+    code = "" if text is None else str(text).strip().upper()
+    if code and not (len(code) == 3 and all(set(code) & set(axis) for axis in ("LR", "PA", "IS"))):
+        raise UsageError(
+            "--orientation is three letters that say where the voxel axes point: one of L and R, one of P and A, "
+            f"and one of I and S, as in PIL; got {text!r}"
+        )
+    return code
+
+
+def check_volume_count(count: int) -> None:
+    if count > MAX_VOLUMES:
+        raise ScanError(f"too large: the header claims {count} volumes, and the limit is {MAX_VOLUMES}")
 
 
 def box_around(region: np.ndarray, margin: int = 0) -> tuple[slice, ...]:

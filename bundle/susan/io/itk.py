@@ -1,6 +1,11 @@
-"""Read MetaImage and NRRD, and decode DICOM pixels, with ITK. Import this only for those formats."""
+"""Read MetaImage and NRRD, and decode compressed DICOM pixels, with ITK. Import this only for those formats."""
 
+import math
 import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -8,18 +13,20 @@ import numpy as np
 import SimpleITK as sitk
 
 from susan.errors import ScanError
-from susan.io.geometry import LPS_TO_RAS, MAX_VOXELS, Grid
+from susan.io.geometry import LPS_TO_RAS, MAX_VOXELS, Grid, check_volume_count
 from susan.io.slicer import PARAMETERS
 from susan.io.volume import Stored
+from susan.io.voxel_files import copy_with_plain_names, voxel_files
 
-sitk.ProcessObject.SetGlobalWarningDisplay(False)
+_WARNINGS_LOCK = threading.Lock()  # ITK has one switch for the whole process
 
 
 def open_itk(path: Path) -> list[Stored]:
-    reader = _reader(path, "NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
-    if (voxels := voxel_file(path)) and not voxels.exists():
-        raise ScanError(f"its voxels are in {voxels.name}, which is missing")
-    reader.ReadImageInformation()
+    """Return the volumes of a MetaImage or NRRD file, from its header alone."""
+    image_io = "NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO"
+    voxel_files(path)  # so that a missing one is named
+    with _reader(path, image_io) as reader:
+        reader.ReadImageInformation()
     size = reader.GetSize()
     components = reader.GetNumberOfComponents()
     fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if re.match(r"Segment\d+_", key)}
@@ -35,36 +42,38 @@ def open_itk(path: Path) -> list[Stored]:
     affine[:rank, 3] = reader.GetOrigin()[:rank]
     grid = Grid((*size, 1, 1)[:3], LPS_TO_RAS @ affine)
     grid.check(is_cropped=bool(fields))
-    count = int(np.prod(size[3:])) * components
-    if count * np.prod(grid.shape, dtype=float) > MAX_VOXELS:  # ITK reads all volumes to give one
+    count = math.prod(size[3:]) * components
+    check_volume_count(count)
+    if count * math.prod(grid.shape) > MAX_VOXELS:  # ITK reads all volumes to give one
         raise ScanError(f"too large: the header claims {count} volumes of {grid}")
-    return [Stored(grid, partial(_read, reader, grid, index), fields=fields) for index in range(count)]
-
-
-def voxel_file(path: Path) -> Path | None:
-    """The file that holds the voxels of a detached .mhd or .nhdr header."""
-    if path.suffix.lower() not in (".mhd", ".nhdr"):
-        return None
-    named = re.search(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", path.read_text("utf-8", "replace"), re.M)
-    return path.parent / named[1] if named and named[1] != "LOCAL" else None
+    read = partial(_read, path, image_io, grid)
+    return [Stored(grid, partial(read, index), fields=fields, is_posed=not grid.is_default) for index in range(count)]
 
 
 def dicom_pixels(path: Path) -> np.ndarray:
-    """(frame, row, column), rescaled by the slope and intercept of the file's first frame."""
-    return sitk.GetArrayFromImage(_reader(path, "GDCMImageIO").Execute())
+    """Return (frame, row, column), rescaled by the slope and intercept of the file's first frame."""
+    with _reader(path, "GDCMImageIO") as reader:
+        return sitk.GetArrayFromImage(reader.Execute())
 
 
-def _reader(path: Path, image_io: str) -> sitk.ImageFileReader:
-    if re.search(r"[\ud800-\udfff]", str(path)):  # ITK would abort the process
-        raise ScanError("its path is not valid UTF-8; rename the file or folder")
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO(image_io)
-    reader.SetFileName(str(path))
-    return reader
+@contextmanager
+def _reader(path: Path, image_io: str) -> Iterator[sitk.ImageFileReader]:
+    """ITK's warnings quote file names, so they are off while it reads."""
+    with ExitStack() as stack:
+        if not str(path).isascii():  # ITK cannot open it on Windows, and aborts on a name that is not UTF-8
+            path = copy_with_plain_names(path, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        stack.enter_context(_WARNINGS_LOCK)
+        stack.callback(sitk.ProcessObject.SetGlobalWarningDisplay, sitk.ProcessObject.GetGlobalWarningDisplay())
+        sitk.ProcessObject.SetGlobalWarningDisplay(False)
+        reader = sitk.ImageFileReader()
+        reader.SetImageIO(image_io)
+        reader.SetFileName(str(path))
+        yield reader
 
 
-def _read(reader: sitk.ImageFileReader, grid: Grid, index: int) -> np.ndarray:
-    image = reader.Execute()
+def _read(path: Path, image_io: str, grid: Grid, index: int) -> np.ndarray:
+    with _reader(path, image_io) as reader:
+        image = reader.Execute()
     components = image.GetNumberOfComponentsPerPixel()
     volumes = sitk.GetArrayFromImage(image).reshape(-1, *grid.shape[::-1], components)
     return volumes[index // components, ..., index % components].T

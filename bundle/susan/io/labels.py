@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -56,11 +58,13 @@ def parse_label_map(text: str | None, option: str = "--label_map") -> dict[int, 
 
 
 def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, int] | None = None) -> Volume:
-    """A uint8 label map with values from 0 to `highest`."""
-    layers = open_case(case)
+    """Return a uint8 label map with values from 0 to `highest`, on the grid of the case's twin if it fits there."""
+    layers = open_case(replace(case, orientation=""))
     if layers[0].fields:
         with reading():
             volume = merged_segments(layers, case.label_names)
+        if case.orientation and not case.is_dicom_seg:
+            volume = replace(volume, grid=volume.grid.restated(case.orientation), file_grid=volume.grid, is_posed=True)
     elif len(layers) > 1:
         raise ScanError(
             f"not a label map: it holds {len(layers)} volumes; save one volume with a number for each label"
@@ -95,7 +99,34 @@ def read_labels(case: Case, highest: int = MAX_LABEL, label_map: Mapping[int, in
     for value, label in mapping.items():
         if value != label:
             volume.array[stored == value] = label
+    if case.twin:
+        with suppress(ScanError):  # it was drawn on other voxels, and stays on those
+            twin = read_volume(Case(case.name, case.twin, orientation=case.orientation))
+            return twin.with_array(lay_labels(volume, twin))
     return volume
+
+
+def lay_labels(labels: Volume, scan: Volume) -> np.ndarray:
+    """Return the array of a label map on the voxels of `scan`, which may be a mask too.
+
+    The two are matched as their files lie, whatever axes the user gave either. ITK may place a NIfTI elsewhere than
+    nibabel does, so both readings are tried: ITK's first for labels in its own formats.
+
+    Raises:
+        ScanError: They are on different grids in every reading.
+    """
+    readings = [(labels.stored_grid, scan.stored_grid), (labels.viewer_grid, scan.viewer_grid)]
+    if labels.header is None:
+        readings.reverse()
+    readings.append((labels.stored_grid, scan.grid))
+    errors = []
+    for is_cropped in sorted({False, labels.is_cropped}):  # a whole grid that fits is surer than a box inside one
+        for own, target in readings:
+            try:
+                return Volume(labels.array, own, is_cropped=is_cropped).on(target)
+            except ScanError as error:
+                errors.append(error)
+    raise errors[-len(readings)]
 
 
 def usual_names(labels: Collection[int]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -56,6 +56,16 @@ def encode_slicer(mask: Volume, segments: Sequence[Segment]) -> bytes:
     return "\n".join([*lines, "", ""]).encode() + gzip.compress(mask.array.tobytes("F"), 3, mtime=0)
 
 
+def segment_fields(names: Mapping[int, str], keeps_numbers: bool) -> dict[str, str]:
+    """Describe the segments of one layer, given by their stored values, as `merged_segments` reads them."""
+    fields = {}
+    for index, (value, name) in enumerate(names.items()):
+        tags = f"{TAG}:{value} {name}|" if keeps_numbers else ""
+        own = {"Name": name, "LabelValue": str(value), "Layer": "0", "Tags": tags}
+        fields |= {f"Segment{index}_{key}": text for key, text in own.items()}
+    return fields
+
+
 def merged_segments(layers: Sequence[Stored], names: Sequence[str]) -> Volume:
     """One label map, in which segments are numbered by their names. Where they overlap, the smaller one wins."""
     fields = {key: value for key, value in layers[0].fields.items() if key != PARAMETERS}
@@ -86,7 +96,7 @@ def merged_segments(layers: Sequence[Stored], names: Sequence[str]) -> Volume:
     if whole := _reference_grid(layers[0].fields.get(PARAMETERS, "")):
         with suppress(ScanError):  # it was drawn on other voxels than the scan's
             volume = replace(volume.covering(whole), is_cropped=True)
-    return volume
+    return replace(volume, is_posed=layers[0].is_posed and not volume.grid.is_default)
 
 
 def segment_label(name: str, names: Sequence[str], tags: str = "") -> int:

@@ -1,14 +1,17 @@
 """What every reader returns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import nibabel as nib
 import numpy as np
 
+from susan.doubts import Doubt
 from susan.errors import ScanError
-from susan.io.dicom.headers import Frame
+from susan.io.content import Content
+from susan.io.dicom.frames import Frame
 from susan.io.geometry import Grid, box_around
+from susan.io.viewers import itk_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +23,28 @@ class Stored:
     description: str = ""
     header: nib.Nifti1Header | None = None  # of a NIfTI input: outputs copy its qform and sform
     frames: Sequence[Frame] = ()  # of a DICOM series, in the order of the last axis
-    fields: Mapping[str, str] = field(default_factory=dict)  # of a Slicer segmentation, of which this is a layer
+    fields: Mapping[str, str] = field(default_factory=dict)  # of a segmentation, of which this is a layer
+    content: Content = Content.MAGNITUDE
+    echo_ms: float = 0.0  # zero where it is not known
+    is_gradient_echo: bool | None = None
+    unit: str = ""
+    is_posed: bool = True
+    file_grid: Grid | None = None
+
+    def restated(self, orientation: str) -> "Stored":
+        """Return it with the true axes that the user gave, if any."""
+        if not orientation:
+            return self
+        return replace(self, grid=self.grid.restated(orientation), file_grid=self.grid, is_posed=True)
+
+    def as_volume(self, array: np.ndarray) -> "Volume":
+        return Volume(array, self.grid, self.header, is_posed=self.is_posed, file_grid=self.file_grid, unit=self.unit)
 
 
 @dataclass(eq=False)
 class Volume:
+    """An array, and where it truly lies in the patient."""
+
     array: np.ndarray
     grid: Grid
     header: nib.Nifti1Header | None = None
@@ -32,16 +52,35 @@ class Volume:
     is_posed: bool = True  # whether its header, or the user, says how it lies in the patient
     is_cropped: bool = False  # a label map that may cover only the box around its labels
 
+    file_grid: Grid | None = None  # what its header says, where the user restated its axes
+    unit: str = ""  # of a map's values
+    doubts: list[Doubt] = field(default_factory=list)  # that reading it raised
+
+    @property
+    def stored_grid(self) -> Grid:
+        """The grid in its file. A NIfTI output is written on it, so that it overlays that file as it is."""
+        return self.file_grid or self.grid
+
+    @property
+    def viewer_grid(self) -> Grid:
+        """Where ITK, and so 3D Slicer, places its file. Outputs in other formats than NIfTI are written on it."""
+        return self.stored_grid if self.header is None else itk_grid(self.header, self.grid.shape)
+
+    def with_array(self, array: np.ndarray) -> "Volume":
+        """Return other values for the same voxels, such as a scan's mask."""
+        return Volume(array, self.grid, self.header, is_posed=self.is_posed, file_grid=self.file_grid)
+
     def in_slice_order(self, plane: str | None = None) -> np.ndarray:
         return nib.orientations.apply_orientation(self.array, self.grid.slice_order(plane))
 
     def sliced(self) -> "Volume":
         """In slice order, with its grid."""
-        return Volume(np.ascontiguousarray(self.in_slice_order()), self.grid.sliced())
+        return Volume(np.ascontiguousarray(self.in_slice_order()), self.grid.sliced(), is_posed=self.is_posed)
 
     def part(self, box: Sequence[slice]) -> "Volume":
         array = self.array[*box]
-        return Volume(array, self.grid.box(np.array([one.start for one in box]), np.array(array.shape)))
+        grid = self.grid.box(np.array([one.start for one in box]), np.array(array.shape))
+        return Volume(array, grid, is_posed=self.is_posed)
 
     def in_view(self, tolerance: float = 0.0) -> tuple[slice, ...]:
         """The box of a scan without its blank margins: the outer layers that vary by no more than `tolerance`."""

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,11 +11,12 @@ from tqdm import tqdm
 
 from susan.analysis.anatomy import Structure, measure, thickness_mm
 from susan.cases.inputs import chosen_scans, labelled_pairs, labelled_targets
-from susan.errors import ScanError, UsageError
+from susan.cases.selection import is_file
+from susan.errors import ScanError, SkippedScan, UsageError
 from susan.io.case import Case
-from susan.io.geometry import Grid
-from susan.io.labels import DEFAULT_LABELS, read_labels
-from susan.io.read import read_scan, scan_hash
+from susan.io.geometry import Grid, parse_orientation
+from susan.io.labels import DEFAULT_LABELS, lay_labels, read_labels
+from susan.io.read import open_case, read_scan, scan_hash
 from susan.io.volume import Volume
 
 SIMULATED = "No folders were given, so this run is on simulated knees. Its model is of no use on real scans."
@@ -44,6 +46,9 @@ class Cohort:
     `series` chooses among the target scans, or among the source scans where there is no target. With `drawn_source`
     there are no source scans, since the dataset simulates them as it goes. The scans of `labelled_dir` are target
     scans too, and the only ones with a label.
+
+    `orientation` states the true axes of the source's files. It applies to a target file too where there is no
+    source, or where the file's header is empty or has the same axes and thick axis as one of the source's.
     """
 
     PURPOSE = "trained on"
@@ -60,7 +65,9 @@ class Cohort:
         drawn_source: bool = False,
         labelled_dir: Path | str | None = None,
         needs_labelled: bool = False,
+        orientation: str | None = None,
     ) -> None:
+        self.orientation = parse_orientation(orientation)
         self.labels = labels
         self.label_map = label_map
         self.drawn_source = drawn_source
@@ -77,14 +84,19 @@ class Cohort:
         if target_dir is None and labelled_dir is None and needs_target:
             raise UsageError("--target_dir is missing")
         pairs, self._faults = (
-            labelled_pairs(Path(source_dir), None if target_dir else series, echo) if source_dir else ([], [])
+            labelled_pairs(Path(source_dir), None if target_dir else series, echo, orientation)
+            if source_dir
+            else ([], [])
         )
+        self._source_headers = {_stated_axes(image) for image, _ in pairs if self.orientation and is_file(image)}
+        self._has_source = bool(pairs)
         scans = [] if target_dir is None else chosen_scans(target_dir, series, echo)
-        unlabelled = [(case, None) for case in scans if not case.skipped]
-        if target_dir is not None and not unlabelled:
-            self._faults.append(f"no scan to train on in {target_dir}")
+        unlabelled = self._orient_targets([(case, None) for case in scans if not case.skipped])
         self.source = self._check("source", pairs)
+        faults_before = len(self._faults)
         self.target = self._check("target", unlabelled)
+        if target_dir is not None and not self.target and len(self._faults) == faults_before:
+            self._faults.append(f"no scan to train on in {target_dir}")
         for index, name in enumerate(labels):
             if self.source and not any(member.structures[index].pieces for member in self.source):
                 self._faults.append(f"label {index + 1} ({name}) is in no label map; name your labels with --labels")
@@ -112,10 +124,24 @@ class Cohort:
         """Return a source and a target folder for a run that was given none. That takes a simulator."""
         raise UsageError("--source_dir is missing")
 
+    def _orient_targets(self, pairs: Sequence[tuple[Case, Case | None]]) -> Sequence[tuple[Case, Case | None]]:
+        if not self.orientation or not pairs:
+            return pairs
+        oriented = []
+        for image, label in pairs:
+            if is_file(image) and not image.orientation:
+                if not self._has_source or _stated_axes(image) in {None, *self._source_headers}:
+                    image = replace(image, orientation=self.orientation)
+                    logger.info("The axes of the target %s are taken as %s.", image.name, self.orientation)
+                else:
+                    logger.info("The target %s keeps the axes in its header, which is unlike the source's.", image.name)
+            oriented.append((image, label and replace(label, orientation=image.orientation)))
+        return oriented
+
     def _check_labelled(self, folder: Path, targets: list[Case], echo: int | None) -> list[Member]:
         pairs, faults = labelled_targets(folder, targets, echo)
         self._faults += faults
-        members = self._check("labelled", pairs)
+        members = self._check("labelled", self._orient_targets(pairs))
         # A structure that nobody drew would be learned as background. A knee model fills in those that it never writes.
         for index, name in enumerate(self.labels if self.source else self.labels[:DEFAULT_LABELS]):
             if members and not any(member.structures[index].pieces for member in members):
@@ -129,6 +155,9 @@ class Cohort:
             try:
                 scan = read_scan(image)
             except ScanError as error:
+                if isinstance(error, SkippedScan) and not label:
+                    logger.warning("Skipped %s: %s.", image.name, error)
+                    continue
                 self._faults.append(f"{side} {image.name}: {error}")
             if label:
                 label = replace(label, label_names=tuple(self.labels))
@@ -148,7 +177,7 @@ class Cohort:
         if not labels.array.any():
             raise ScanError("the label map is empty")
         try:
-            return Volume(labels.on(scan.grid), scan.grid) if scan else labels
+            return scan.with_array(lay_labels(labels, scan)) if scan else labels
         except ScanError as error:
             raise ScanError(f"label map and image are {error}") from None
 
@@ -164,3 +193,12 @@ class Cohort:
         present = [value for value, structure in enumerate(structures, 1) if structure.pieces]
         thinnest = min(thickness_mm(mask == value, grid.spacing[1:]) for value in present)
         return Member(image, label, grid, digest.hexdigest(), structures, thinnest, image_digest)
+
+
+def _stated_axes(case: Case) -> tuple[str, int] | None:
+    """Return the axes and the thick axis that a file's header states, or None where it states none."""
+    with suppress(ScanError):  # the cohort's check names the fault
+        stored = open_case(replace(case, orientation=""))[0]
+        if stored.is_posed:
+            return stored.grid.axes, stored.grid.slice_axis
+    return None

@@ -13,7 +13,7 @@ from susan.cases.selection import find_cases
 from susan.errors import ScanError
 from susan.io.case import Case
 from susan.io.geometry import Grid
-from susan.io.labels import read_labels
+from susan.io.labels import lay_labels, read_labels
 from susan.io.read import read_scan
 from susan.io.volume import Volume
 
@@ -39,7 +39,8 @@ class LoadScand(Transform):
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         scan = read_scan(_as_case(data["image"]))
         meta = {"original_affine": scan.grid.affine, "spatial_shape": scan.grid.shape}
-        return data | {"image": as_tensor(scan.array, scan.grid, meta), "scan": scan}
+        loaded = data | {"image": as_tensor(scan.array, scan.grid, meta), "scan": scan}
+        return loaded | {"doubts": [*data.get("doubts", []), *scan.doubts]} if scan.doubts else loaded
 
 
 class LoadLabeld(Transform):
@@ -61,11 +62,14 @@ class LoadLabeld(Transform):
         grid = current_grid(data["image"])
         case = _as_case(data["label"])
         labels = self.reader(case) if self.reader else read_labels(case, self.classes - 1, self.label_map)
+        if scan := data.get("scan"):
+            labels = scan.with_array(lay_labels(labels, scan))
         return data | {"label": as_tensor(labels.on(grid), grid)}
 
 
 def _as_case(source: Case | Path | str) -> Case:
     cases = [source] if isinstance(source, Case) else find_cases(Path(source))
+    cases = [case for case in cases if not case.skipped] or cases
     if len(cases) != 1:
         raise ScanError(f"{source} holds {len(cases)} scans, not one")
     return cases[0]
