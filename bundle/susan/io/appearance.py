@@ -6,6 +6,7 @@ from susan.io.content import Content
 
 BLOCK = 8  # pixels a side
 LEAST_PIXELS = 32  # a side; smaller slices hold too few blocks to judge
+LEAST_VALUES = 32  # different ones; a label map has fewer
 # The mean step between neighbours, as a share of the image's range. Noise that fills the range has a third.
 ROUGH, SMOOTH = 0.22, 0.06
 LEAST_ROUGH, LEAST_SMOOTH = 0.03, 0.05  # shares of the blocks
@@ -20,7 +21,7 @@ def apparent_content(array: np.ndarray, slice_axis: int) -> Content:
     slices = np.moveaxis(array, slice_axis, 0)[chosen]
     slices = np.nan_to_num(slices.astype(np.float32), nan=0, posinf=0, neginf=0)
     low, high = np.percentile(slices[:, ::2, ::2], (0.1, 99.9))
-    if min(slices.shape[1:]) < LEAST_PIXELS or high <= low:
+    if min(slices.shape[1:]) < LEAST_PIXELS or high <= low or len(np.unique(slices[:, ::3, ::3])) < LEAST_VALUES:
         return Content.MAGNITUDE
     scaled = (slices.clip(low, high) - low) / (high - low)
     steps = np.abs(np.diff(scaled, axis=1))[:, :, 1:], np.abs(np.diff(scaled, axis=2))[:, 1:]
