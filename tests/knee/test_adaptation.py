@@ -9,11 +9,11 @@ from builders import save, voxels
 from susan.analysis.metrics import dice
 from susan.engines import Muon
 from susan.errors import UsageError
-from susan.knee.harm import Result, labelled_harms, scan_harms
+from susan.knee.harm import Segmentation, labelled_harms, scan_harms
 from susan.knee.simulation.scans import Protocol, labels_of, scan_knee
 from susan.runtime.installation import shipped
 from susan.runtime.workflows import Workflow, recipe_configs
-from susan.training.muon import orthogonalised
+from susan.training.muon import orthogonalise
 
 SMALL = {"knees#pool": 1, "knees#planes": ["sagittal"], "validation_dataset#knees#pool": 1, "validation_batches": 1}
 
@@ -74,14 +74,14 @@ def test_the_second_stage_learns_alone_from_nothing(tmp_path):
 def test_a_sound_mask_may_not_change_much_but_a_doubtful_one_may():
     names, mask = ["femur", "femoral cartilage"], np.repeat([1, 2], 100)
     thinned = mask * (np.arange(200) < 140)
-    assert scan_harms(names, Result(mask, [], [0.5, 0.6]), Result(mask, [], [0.5, 0.7])) == []
-    assert scan_harms(names, Result(mask, ["unsure"], [0.5, 0.6]), Result(thinned, [], [0.5, 0.6])) == []
+    assert scan_harms(names, Segmentation(mask, [], [0.5, 0.6]), Segmentation(mask, [], [0.5, 0.7])) == []
+    assert scan_harms(names, Segmentation(mask, ["unsure"], [0.5, 0.6]), Segmentation(thinned, [], [0.5, 0.6])) == []
     for after, cause in (
-        (Result(thinned, [], [0.5, 0.6]), "femoral cartilage of a scan"),
-        (Result(mask, ["unsure"], [0.5, 0.6]), "became doubtful"),
-        (Result(mask, [], [0.5, 0.9]), "less like a knee"),
+        (Segmentation(thinned, [], [0.5, 0.6]), "femoral cartilage of a scan"),
+        (Segmentation(mask, ["unsure"], [0.5, 0.6]), "became doubtful"),
+        (Segmentation(mask, [], [0.5, 0.9]), "less like a knee"),
     ):
-        (harm,) = scan_harms(names, Result(mask, [], [0.5, 0.6]), after)
+        (harm,) = scan_harms(names, Segmentation(mask, [], [0.5, 0.6]), after)
         assert cause in harm
 
 
@@ -115,7 +115,7 @@ def test_a_simulated_batch_depends_on_its_number_alone(tmp_path):
 def test_muon_evens_out_singular_values_and_descends(shape):
     torch.manual_seed(0)
     wanted = torch.randn(shape) * torch.logspace(-1.5, 0, shape[0])[:, None]
-    values = torch.linalg.svdvals(orthogonalised(wanted)) / (0.2 * 90**0.5)
+    values = torch.linalg.svdvals(orthogonalise(wanted)) / (0.2 * 90**0.5)
     assert values.min() > 0.6 and values.max() < 1.25
     weight, bias = torch.zeros(shape, requires_grad=True), torch.zeros(3, requires_grad=True)
     optimizer = Muon([weight, bias], lr=0.05)

@@ -6,7 +6,7 @@ from susan.engines import SliceSegmenter
 from susan.errors import ScanError
 from susan.method import inferers
 from susan.networks import RNet
-from susan.networks.folding import folded
+from susan.networks.folding import fold_normalisation
 
 IMAGE = MetaTensor(torch.randn(1, 1, 7, 20, 24, generator=torch.Generator().manual_seed(0)))
 
@@ -21,7 +21,7 @@ def trained(blocks="refined"):
 @pytest.mark.parametrize("blocks", ["refined", "pix2pix"])
 def test_a_folded_network_gives_the_same_and_leaves_the_original_alone(blocks):
     network, image = trained(blocks), torch.randn(2, 3, 20, 24)
-    before, fast = repr(network), folded(network)
+    before, fast = repr(network), fold_normalisation(network)
     assert "BatchNorm" in before and "BatchNorm" not in repr(fast) and repr(network) == before
     assert torch.allclose(fast(image), network(image), atol=1e-5)
 

@@ -11,7 +11,7 @@ from ignite.engine import Events
 from builders import on_linux, same_weights
 from susan.errors import SusanError
 from susan.training import loading
-from susan.training.loading import loaded
+from susan.training.loading import load_batches
 
 
 @on_linux
@@ -37,7 +37,7 @@ def test_a_dead_loader_stops_the_run_and_loaders_change_no_weight(training, tmp_
 @pytest.mark.parametrize("taken", [0, 1, 5])
 def test_a_loaders_death_is_raised_only_where_a_batch_is_taken(taken):
     others, handler = set(multiprocessing.active_children()), signal.getsignal(signal.SIGCHLD)
-    with loaded([{"image": torch.ones(9)}], itertools.repeat(0), torch.device("cpu"), 2) as batches:
+    with load_batches([{"image": torch.ones(9)}], itertools.repeat(0), torch.device("cpu"), 2) as batches:
         assert len(list(itertools.islice(batches, taken))) == taken
         assert signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
         (loader := (set(multiprocessing.active_children()) - others).pop()).kill()
@@ -51,7 +51,7 @@ def test_a_loaders_death_is_raised_only_where_a_batch_is_taken(taken):
 @on_linux
 def test_an_error_in_a_living_loader_is_raised_as_it_is(monkeypatch):
     monkeypatch.setattr(loading, "DYING_SECONDS", 0)
-    with pytest.raises(IndexError), loaded([], [0], torch.device("cpu"), 1) as batches:
+    with pytest.raises(IndexError), load_batches([], [0], torch.device("cpu"), 1) as batches:
         list(batches)
 
 
@@ -65,7 +65,7 @@ def with_memory_for(slices, workflow, monkeypatch):
 
     def limited(step, batch):
         terms, own = losses(step, batch)
-        if len(trainer.fitting(batch)["image"]) > slices:
+        if len(trainer.cut_to_fit(batch)["image"]) > slices:
             own["B", "F"].register_hook(fail)
         return terms, own
 
@@ -110,7 +110,7 @@ def test_each_network_follows_its_own_loss_from_one_forward_pass(training, tmp_p
     trainer = training(tmp_path).get("train#trainer")
     method, batch, calls = trainer.method.train(), trainer.dataset[0], []
     x, M_x, y, _, _ = trainer.unpack(batch)
-    with trainer.seeded(0):
+    with trainer.seed_randomness(0):
         result = method.generator_pass(x, M_x, y, 0, 0)
     weights = {"F": method.F.translation_head.weight, "D": next(method.discriminators.parameters())}
     losses = {"F": method.generator_loss(result), "D": method.discriminator_loss(x, y, result)}

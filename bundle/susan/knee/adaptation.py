@@ -1,5 +1,7 @@
 """Adapt a knee model, and keep the starting one where that did harm."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ from susan.io.case import file_digest
 from susan.io.read import read_scan
 from susan.knee.cartilage.batches import CartilageBatches
 from susan.knee.cartilage.refine import RefineCartilaged
-from susan.knee.harm import Result, labelled_harms, scan_harms, simulated_harms
+from susan.knee.harm import Segmentation, labelled_harms, scan_harms, simulated_harms
 from susan.knee.simulated_batches import SimulatedBatches
 from susan.knee.two_stages import TwoStages
 from susan.method.job import TrainingJob
@@ -34,7 +36,17 @@ Example = tuple[tuple[torch.Tensor, ...], torch.Tensor]  # a network's inputs, a
 
 
 class StartingModel:
-    """The weights of the model in `folder`, or of the shipped one. A model of one stage gets the shipped second."""
+    """The weights that adapting or fine-tuning starts from. A model of one stage gets the shipped second stage.
+
+    Stored configs call the methods of this class by their names.
+
+    Args:
+        folder: The folder of a run, or None for the shipped model.
+        knee: Whether it must be a knee model that has no doubts of its own.
+
+    Raises:
+        UsageError: The folder holds no model that can be started from.
+    """
 
     def __init__(self, folder: Path | str | None, knee: bool = True) -> None:
         config = read_json(model_config(folder, "inference.json"))
@@ -50,13 +62,20 @@ class StartingModel:
 
     @property
     def whole_digest(self) -> str:
+        """The hashes of both stages."""
         return self.digest + file_digest(self.second_stage)
 
     def second_stage_into(self, network: nn.Module) -> nn.Module:
+        """Load the second stage's weights into `network`, and return it."""
         load_weights(self.second_stage, network)
         return network
 
     def loaded_into(self, network: RNet) -> RNet:
+        """Load the first stage's weights into `network`, and return it.
+
+        Raises:
+            UsageError: They are the weights of another network.
+        """
         try:
             network.load_state_dict(self.weights)
         except RuntimeError:
@@ -64,10 +83,33 @@ class StartingModel:
         return network
 
 
-class AdaptationJob(TrainingJob):
-    """Trains, then compares the model with its `start` on `simulated` slices, fine `patches` and the user's scans.
+@dataclass
+class Assessment:
+    """How one model does: each label's Dice on simulated knees, and what it makes of some of the user's scans."""
 
-    A run that was begun with a model of one stage has no `patches`.
+    simulated_dice: list[float]
+    segmentations: list[Segmentation]
+
+    def count_doubtful(self) -> int:
+        return sum(bool(segmentation.doubts) for segmentation in self.segmentations)
+
+    def mean_dice(self, truths: Sequence[np.ndarray], labels: int) -> list[float]:
+        """Return each label's Dice against the true masks of those scans, as a mean over the scans."""
+        scores = [
+            [dice(found.mask == label, truth == label) for label in range(1, labels + 1)]
+            for found, truth in zip(self.segmentations, truths, strict=True)
+        ]
+        return np.nanmean(scores, 0).tolist()
+
+
+class AdaptationJob(TrainingJob):
+    """Trains, compares the result with the starting model, and keeps that one where adapting did harm.
+
+    Args:
+        trainer: The trainer, with its run folder and the user's scans.
+        start: The starting model.
+        simulated: The slices on which the first stages are compared.
+        patches: Those on which the second stages are. A run that was begun with a model of one stage has none.
     """
 
     def __init__(
@@ -83,49 +125,56 @@ class AdaptationJob(TrainingJob):
         self.patches = patches
 
     def conclude(self) -> tuple[str, list[str]]:
+        """Look for harm, save the model that is kept, and finish the folder. Return what was decided, and warnings."""
         method = self.trainer.method
-        evaluator = self._evaluator()
-        network = evaluator.model.load()
-        names = evaluator.labels
-        labelled = self.cohort.labelled[:CHECKED_SCANS]
-        members = labelled or varied_targets(self.cohort, CHECKED_SCANS)
-        scores = []
-        results = []
+        evaluator = self._open_evaluator()
+        members = self.cohort.labelled[:CHECKED_SCANS] or varied_targets(self.cohort, CHECKED_SCANS)
+        first = evaluator.model.load()
         steps = evaluator.postprocessing.transforms  # type: ignore[attr-defined]
         second = next((step.model.load() for step in steps if isinstance(step, RefineCartilaged)), None)
-        for is_adapted in (False, True):
-            network.load_state_dict(method.model.state_dict() if is_adapted else self.start.weights)
-            scores.append(_dice(network, self._coarse_examples, len(names)))
-            if second and isinstance(method, TwoStages):
-                second.load_state_dict(
-                    method.averaged_C.state_dict() if is_adapted else load_tensors(self.start.second_stage)
-                )
-                # A mask has the first stage's bones and the second's cartilage.
-                scores[-1][1::2] = _dice(second, self._fine_examples, len(names))[1::2]
-            results.append([_result(evaluator.process({"image": member.image})) for member in members])
-        harms = collapse_doubts(self.trainer.history.chosen, [])
-        if labelled:
-            harms += labelled_harms(names, *scores, *self._labelled_dice(labelled, results, len(names)))
-        else:
-            harms += simulated_harms(names, scores[0], scores[1])
-            harms += [harm for pair in zip(*results, strict=True) for harm in scan_harms(names, *pair)]
+
+        def assess() -> Assessment:
+            scores = _measure_dice(first, self._coarse_examples, len(evaluator.labels))
+            if second:  # a mask has the first stage's bones and the second's cartilage
+                scores[1::2] = _measure_dice(second, self._fine_examples, len(evaluator.labels))[1::2]
+            return Assessment(scores, [_to_segmentation(evaluator.process({"image": one.image})) for one in members])
+
+        self._load_start(first, second)
+        before = assess()
+        first.load_state_dict(method.model.state_dict())
+        if second and isinstance(method, TwoStages):
+            second.load_state_dict(method.averaged_C.state_dict())
+        after = assess()
+        harms = self._find_harms(evaluator.labels, members, before, after)
+        if harms:
+            self._load_start(first, second)
         if second:
-            save_weights(self.folder.path / SECOND_STAGE, self.start.second_stage_into(second) if harms else second)
-        self.folder.save_model(self.start.loaded_into(network) if harms else network, method.F)
+            save_weights(self.folder.path / SECOND_STAGE, second)
+        self.folder.save_model(first, method.F)
         self.folder.finish([])
         if harms:
-            kept = f"Adapting did harm, so the starting model is kept: {'; '.join(dict.fromkeys(harms))}."
-            return "kept the starting model", [kept]
-        before, after = (sum(bool(result.doubts) for result in own) for own in results)
-        return f"found no sign of harm on {len(members)} of the scans (doubtful: {before} before, {after} now)", []
+            warning = f"Adapting did harm, so the starting model is kept: {'; '.join(dict.fromkeys(harms))}."
+            return "kept the starting model", [warning]
+        doubtful = f"{before.count_doubtful()} before, {after.count_doubtful()} now"
+        return f"found no sign of harm on {len(members)} of the scans (doubtful: {doubtful})", []
 
-    def _labelled_dice(self, members: list[Member], results: list[list[Result]], labels: int) -> np.ndarray:
-        """For each model, the mean of each label."""
-        scores = []
-        for member, *own in zip(members, *results, strict=True):
-            truth = self.cohort.read_labels(member.label, read_scan(member.image)).array
-            scores.append([[dice(one.mask == n, truth == n) for n in range(1, labels + 1)] for one in own])
-        return np.nanmean(scores, 0)
+    def _load_start(self, first: RNet, second: nn.Module | None) -> None:
+        self.start.loaded_into(first)
+        if second:
+            self.start.second_stage_into(second)
+
+    def _find_harms(
+        self, names: Sequence[str], members: list[Member], before: Assessment, after: Assessment
+    ) -> list[str]:
+        harms = collapse_doubts(self.trainer.history.chosen, [])
+        if self.cohort.labelled:
+            truths = [self.cohort.read_labels(member.label, read_scan(member.image)).array for member in members]
+            labelled = (before.mean_dice(truths, len(names)), after.mean_dice(truths, len(names)))
+            return harms + labelled_harms(names, before.simulated_dice, after.simulated_dice, *labelled)
+        harms += simulated_harms(names, before.simulated_dice, after.simulated_dice)
+        for old, new in zip(before.segmentations, after.segmentations, strict=True):
+            harms += scan_harms(names, old, new)
+        return harms
 
     @cached_property
     def _coarse_examples(self) -> list[Example]:
@@ -135,19 +184,19 @@ class AdaptationJob(TrainingJob):
     @cached_property
     def _fine_examples(self) -> list[Example]:
         batches = (
-            self.trainer.on_device(self.patches[index]) for index in range(CHECKED_PATCH_BATCHES) if self.patches
+            self.trainer.to_device(self.patches[index]) for index in range(CHECKED_PATCH_BATCHES) if self.patches
         )
         return [((one["fine_image"], one["fine_guides"]), one["fine_label"].max(1).indices) for one in batches]
 
 
 @torch.no_grad()
-def _dice(network: nn.Module, examples: list[Example], labels: int) -> list[float]:
+def _measure_dice(network: nn.Module, examples: list[Example], labels: int) -> list[float]:
     network.to(examples[0][1].device)
     found = torch.cat([network(*inputs).max(1).indices for inputs, _ in examples]).cpu().numpy()
     true = torch.cat([mask for _, mask in examples]).cpu().numpy()
     return [dice(found == label, true == label) for label in range(1, labels + 1)]
 
 
-def _result(data: dict[str, Any]) -> Result:
+def _to_segmentation(data: dict[str, Any]) -> Segmentation:
     misfit = data["signs"]["misfit_mm"] if "signs" in data else [np.inf] * 2
-    return Result(np.asarray(data["pred"][0]), data["doubts"], misfit)
+    return Segmentation(np.asarray(data["pred"][0]), data["doubts"], misfit)

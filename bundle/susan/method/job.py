@@ -19,12 +19,27 @@ EXAMPLES = 4  # scans in the report
 
 
 class TrainingJob:
+    """Trains in a run folder, judges the result, and writes the report.
+
+    Args:
+        trainer: The trainer, with its run folder and that folder's cohort.
+    """
+
     def __init__(self, trainer: SusanTrainer) -> None:
         self.trainer = trainer
         self.folder = trainer.run_folder
         self.cohort = trainer.run_folder.cohort
 
     def run(self) -> Outcome:
+        """Begin or resume the run, and take it to its end.
+
+        Returns:
+            The outcome, whose rows are the validations.
+
+        Raises:
+            UsageError: The folder holds something other than this run.
+            SusanError: Training stopped. The report then says why.
+        """
         if ranks.rank():
             self.trainer.run()
             return Outcome(f"Rank {ranks.rank()} has finished.")
@@ -32,27 +47,27 @@ class TrainingJob:
             try:
                 self.trainer.run()
             except SusanError as error:
-                self._report([str(error)], {})
+                self._write_report([str(error)], {})
                 raise
             conclusion, warnings = self.conclude()
-            report = self._report(warnings, self._examples())
+            report = self._write_report(warnings, self._make_examples())
         summary = f"Trained {self.trainer.state.iteration} steps, and {conclusion}. The model is {self.folder.path}"
         return Outcome(summary, report, rows=self.trainer.history.validations, warnings=warnings)
 
     def conclude(self) -> tuple[str, list[str]]:
-        """Judge the trained model and finish its folder. Returns what was decided, and warnings."""
+        """Judge the trained model and finish its folder. Return what was decided, and warnings."""
         chosen = self.trainer.history.chosen
         doubts = collapse_doubts(chosen, self.cohort.labels)
         self.folder.finish(doubts)
         warnings = [f"WARNING: {doubt}. Its masks will be marked `check`." for doubt in doubts]
         return f"chose step {chosen['step']}", warnings + ([SIMULATED] if self.cohort.simulated else [])
 
-    def _evaluator(self, *overlays: str, **overrides: Any) -> CaseEvaluator:
+    def _open_evaluator(self, *overlays: str, **overrides: Any) -> CaseEvaluator:
         files = [self.folder.path / "configs" / name for name in ("inference.json", *overlays)]
         return Workflow(files, cases=[], device=self.trainer.state.device, **overrides).get("evaluator")
 
-    def _examples(self) -> dict[str, list[Example]]:
-        """From the saved bundle, so that a run that could not be used fails here."""
+    def _make_examples(self) -> dict[str, list[Example]]:
+        """Make the report's pictures with the saved bundle, so that a run that could not be used fails here."""
         source = self.cohort.source
         target = self.cohort.target
         examples = {"Masks": self._apply(target or source, EXAMPLES)}
@@ -65,12 +80,12 @@ class TrainingJob:
         return {title: own for title, own in examples.items() if own}
 
     def _apply(self, members: list[Member], count: int, *overlays: str, **overrides: Any) -> list[Example]:
-        evaluator = self._evaluator(*overlays, **overrides)
+        evaluator = self._open_evaluator(*overlays, **overrides)
         spread = members[:: max(1, len(members) // count)][:count]
         products = [evaluator.predict({"image": member.image}) for member in spread]
         return [Example(product.picture, Verdict(product.doubts).notes) for product in products]
 
-    def _report(self, warnings: list[str], examples: dict[str, list[Example]]) -> Path:
+    def _write_report(self, warnings: list[str], examples: dict[str, list[Example]]) -> Path:
         trainer = self.trainer
         weights = self.folder.weights_digest()
         facts = {"Scans": str(self.cohort)} | trainer.facts()

@@ -6,8 +6,8 @@ segments it; B maps y to the source contrast and segments it (equations 7, 10 an
 
 import copy
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -15,13 +15,15 @@ from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
 from susan.networks.rnet import RNet
-from susan.training.averaging import Follower
+from susan.training.averaging import ExponentialAverage
 from susan.training.losses import LeastSquaresGanLoss, LogGanLoss, one_hot
 
 Augmentation = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 
 
 class Batch(NamedTuple):
+    """The slices of one step, on the device."""
+
     x: Tensor
     M_x: Tensor
     y: Tensor
@@ -31,7 +33,15 @@ class Batch(NamedTuple):
 
 @dataclass(eq=False)
 class Translation:
-    """The half of the method that a recipe without translation leaves out. `batch` slices of each side go through."""
+    """The half of the method that a recipe without translation leaves out.
+
+    Args:
+        F: Translates source slices to the target contrast, and segments them.
+        D_X: Tells real source slices from B's translations.
+        D_Y: Tells real target slices from F's translations.
+        gan_loss: The adversarial loss.
+        batch: How many slices of each contrast in a batch are translated.
+    """
 
     F: RNet
     D_X: nn.Module
@@ -42,9 +52,13 @@ class Translation:
 
 @dataclass(eq=False)
 class SelfTraining:
-    """B learns the averaged B's masks of `batch` target slices, seen augmented.
+    """B learns the masks that its own average gives target slices, from augmented copies of those.
 
-    It begins at `start` of the schedule and not before `least_steps`: the masks of a young B would lock its errors in.
+    Args:
+        start: The share of the schedule after which this begins.
+        least_steps: It does not begin before this step, since the masks of a young B would lock its errors in.
+        batch: How many target slices of a batch take part.
+        augmentation: Changes the "image" of a batch, and with it the "label".
     """
 
     start: float
@@ -53,11 +67,19 @@ class SelfTraining:
     augmentation: Augmentation
 
 
+class Lesson(NamedTuple):
+    """Images for B to segment, the masks that it should give, and the name of the loss term that compares them."""
+
+    term: str
+    images: Tensor
+    masks: Tensor
+
+
 @dataclass
-class Pass:
+class GeneratorPass:
     """The loss terms of one batch, its translations, and what the discriminators make of those."""
 
-    terms: dict[str, Tensor] = field(default_factory=dict)
+    terms: dict[str, Tensor]
     F_x: Tensor | None = None
     B_y: Tensor | None = None
     D_Y_F_x: Tensor | None = None
@@ -68,7 +90,11 @@ class Susan(nn.Module):
     """All networks of a run, and their losses.
 
     Args:
+        B: Segments target slices, and translates them to the source contrast.
+        segmentation_loss: Compares class logits with a one-hot mask.
         weights: Of the terms "cycle", "gan" and "seg" (equation 9), "direct", "self" and "labelled".
+        translation: F and the discriminators, or None for a recipe without translation.
+        self_training: The settings of the "self" term, or None.
         augmentation: For the "direct" term, in which B segments source slices, half of them translated first.
         averaging: The decay of a moving average of B's weights, which is then the model. With 0, B itself is.
     """
@@ -91,13 +117,13 @@ class Susan(nn.Module):
         self.self_training = self_training
         self.augmentation = augmentation
         self.averaged = copy.deepcopy(B).requires_grad_(False) if averaging else None
-        self._follower = Follower(self.averaged, B, averaging) if self.averaged else None
+        self._average = ExponentialAverage(self.averaged, B, averaging) if self.averaged else None
         self.F = translation.F if translation else None
         self.discriminators = nn.ModuleList([translation.D_X, translation.D_Y] if translation else [])
 
     @property
     def model(self) -> RNet:
-        """What segments the target contrast."""
+        """The network that segments the target contrast."""
         return self.averaged or self.B
 
     def generator_pass(
@@ -109,74 +135,93 @@ class Susan(nn.Module):
         step: float = math.inf,
         M_y: Tensor | None = None,
         labelled: tuple[Tensor, Tensor] | None = None,
-    ) -> Pass:
-        """In evaluation mode the averaged B stands in for B."""
+    ) -> GeneratorPass:
+        """Run F and B on a `Batch`, and work out their loss terms. In evaluation mode the averaged B stands in for B.
+
+        `progress` and `step` say how far the run is, which decides whether self-training has begun.
+        """
         B = self.B if self.training else self.model
-        result = Pass()
-        inputs: dict[str, Tensor] = {}
-        masks: dict[str, Tensor] = {}
-        if t := self.translation:
-            x_t = x[: t.batch]
-            y_t = y[: t.batch]
-            masks["seg"] = M_x[: t.batch]
-            result.F_x, M_f = t.F.dual(x_t)
-            inputs |= {"seg": result.F_x, "y": y_t}
-        if self.weights["direct"]:
-            inputs["direct"], masks["direct"] = self._direct_batch(x, M_x)
-        if (s := self.self_training) and progress >= s.start and step >= s.least_steps:
-            inputs["self"], masks["self"] = self._self_training_batch(s, y, M_y)
-        if labelled:
-            inputs["labelled"], masks["labelled"] = _augmented(s.augmentation if s else None, *labelled)
+        translation = self.translation
+        batch = Batch(x, M_x, y, M_y, labelled)
+        # B takes all its inputs as one batch, so that its normalisation statistics are those of everything it sees.
+        if translation is None:
+            lessons = self._make_lessons(batch, progress, step)
+            images = [lesson.images for lesson in lessons]
+            all_logits = B(torch.cat(images))
+            return GeneratorPass(self._lesson_losses(lessons, all_logits.split([len(part) for part in images])))
 
-        # One batch, so that B's normalisation statistics are those of everything that it sees.
-        together = torch.cat(list(inputs.values()))
-        sizes = [len(part) for part in inputs.values()]
-        translated, logits = B.dual(together, sum(sizes[:2])) if t else (together, B(together))
-        M_b = dict(zip(inputs, logits.split(sizes), strict=True))
-        result.terms = {name: self.loss(M_b[name], mask) for name, mask in masks.items()}
-        if t:
-            B_F_x, result.B_y = translated.split(sizes[:2])
-            result.terms["seg"] = self.loss(M_f, masks["seg"]) + result.terms["seg"]  # (8)
-            result.terms["cycle"] = l1_loss(B_F_x, x_t) + l1_loss(t.F.dual(result.B_y)[0], y_t)  # (2)
-            result.D_Y_F_x, result.D_X_B_y = judged = t.D_Y(result.F_x), t.D_X(result.B_y)
-            result.terms["gan"] = t.gan_loss.generator(judged[0]) + t.gan_loss.generator(judged[1])  # (3), (4)
-        return result
+        x = x[: translation.batch]
+        M_x = M_x[: translation.batch]
+        y = y[: translation.batch]
+        F_x, M_f = translation.F.dual(x)
+        lessons = self._make_lessons(batch, progress, step)
+        inputs = [F_x, y, *(lesson.images for lesson in lessons)]
+        translated, all_logits = B.dual(torch.cat(inputs), len(F_x) + len(y))
+        M_b, _, *logits = all_logits.split([len(part) for part in inputs])
+        B_F_x, B_y = translated.split([len(F_x), len(y)])
+        terms = self._lesson_losses(lessons, logits)
+        terms["seg"] = self.loss(M_f, M_x) + self.loss(M_b, M_x)  # (8)
+        terms["cycle"] = l1_loss(B_F_x, x) + l1_loss(translation.F.dual(B_y)[0], y)  # (2)
+        D_Y_F_x = translation.D_Y(F_x)
+        D_X_B_y = translation.D_X(B_y)
+        terms["gan"] = translation.gan_loss.generator(D_Y_F_x) + translation.gan_loss.generator(D_X_B_y)  # (3), (4)
+        return GeneratorPass(terms, F_x, B_y, D_Y_F_x, D_X_B_y)
 
-    def generator_loss(self, result: Pass) -> Tensor:
-        """Equation 9, which F and B minimise (equation 6)."""
+    def generator_loss(self, result: GeneratorPass) -> Tensor:
+        """Return equation 9, which F and B minimise (equation 6)."""
         return torch.stack([self.weights[name] * term for name, term in result.terms.items()]).sum()
 
-    def discriminator_loss(self, x: Tensor, y: Tensor, result: Pass) -> Tensor | None:
-        """What D_X and D_Y minimise, to maximise equations 3 and 4. Only they may follow its gradient."""
-        if not (t := self.translation) or result.D_Y_F_x is None or result.D_X_B_y is None:
+    def discriminator_loss(self, x: Tensor, y: Tensor, result: GeneratorPass) -> Tensor | None:
+        """Return what D_X and D_Y minimise, to maximise equations 3 and 4. Only they may follow its gradient."""
+        translation = self.translation
+        if translation is None or result.D_Y_F_x is None or result.D_X_B_y is None:
             return None
-        judge = t.gan_loss.discriminator
-        forward = judge(t.D_Y(y[: t.batch]), result.D_Y_F_x)  # (3)
-        backward = judge(t.D_X(x[: t.batch]), result.D_X_B_y)  # (4)
+        judge = translation.gan_loss.discriminator
+        forward = judge(translation.D_Y(y[: translation.batch]), result.D_Y_F_x)  # (3)
+        backward = judge(translation.D_X(x[: translation.batch]), result.D_X_B_y)  # (4)
         return forward + backward
 
     def update_average(self, step: int) -> None:
-        if self._follower:
-            self._follower.follow(step)
+        """Let the averaged networks follow those that learned at `step`."""
+        if self._average:
+            self._average.update(step)
+
+    def _make_lessons(self, batch: Batch, progress: float, step: float) -> list[Lesson]:
+        """Return what B segments for the three terms that the paper does not have."""
+        x, M_x, y, M_y, labelled = batch
+        self_training = self.self_training
+        lessons = []
+        if self.weights["direct"]:
+            lessons.append(Lesson("direct", *self._make_direct_batch(x, M_x)))
+        if self_training and progress >= self_training.start and step >= self_training.least_steps:
+            lessons.append(Lesson("self", *self._make_self_training_batch(self_training, y, M_y)))
+        if labelled:
+            augmentation = self_training.augmentation if self_training else None
+            lessons.append(Lesson("labelled", *_augment(augmentation, *labelled)))
+        return lessons
+
+    def _lesson_losses(self, lessons: Sequence[Lesson], logits: Sequence[Tensor]) -> dict[str, Tensor]:
+        return {lesson.term: self.loss(found, lesson.masks) for lesson, found in zip(lessons, logits, strict=True)}
 
     @torch.no_grad()
-    def _direct_batch(self, x: Tensor, M_x: Tensor) -> tuple[Tensor, Tensor]:
-        """The untranslated half ties B to true anatomy, whatever F does."""
-        if self.F and (half := len(x) // 2):
+    def _make_direct_batch(self, x: Tensor, M_x: Tensor) -> tuple[Tensor, Tensor]:
+        """Translate half of the slices, and augment all. The other half ties B to true anatomy, whatever F does."""
+        half = len(x) // 2
+        if self.F and half:
             x = torch.cat([x[:-half], self.F.dual(x[-half:])[0]])
-        return _augmented(self.augmentation, x, M_x)
+        return _augment(self.augmentation, x, M_x)
 
     @torch.no_grad()
-    def _self_training_batch(self, settings: SelfTraining, y: Tensor, M_y: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _make_self_training_batch(self, settings: SelfTraining, y: Tensor, M_y: Tensor | None) -> tuple[Tensor, Tensor]:
         y = y[: settings.batch]
         masks = one_hot(self.model.eval()(y)) if M_y is None else M_y[: settings.batch]
         if not self.averaged:
             self.B.train(self.training)
-        return _augmented(settings.augmentation, y, masks)
+        return _augment(settings.augmentation, y, masks)
 
 
 @torch.no_grad()
-def _augmented(augmentation: Augmentation | None, images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+def _augment(augmentation: Augmentation | None, images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
     batch = {"image": images, "label": masks}
     if callable(augmentation):  # not by truth value: taking the length of a Compose reseeds it
         batch = augmentation(batch)

@@ -2,56 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from ignite.engine import Events
 
-from susan.errors import SusanError
 from susan.method.trainer import SusanTrainer
-from susan.training.batches import SliceBatches
+from susan.training.batches import Batches
 from susan.training.losses import one_hot
-from susan.training.trainer import ResumableTrainer
+from susan.training.validator import Validator
 
 
-class Choice:
-    """Measures `times` times over the schedule, and saves the weights of the lowest "loss"."""
-
-    def __init__(self, times: int) -> None:
-        self.times = times
-
-    def attach(self, trainer: ResumableTrainer) -> None:
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._when_due)
-
-    def measure(self, trainer: Any) -> dict[str, float]:
-        raise NotImplementedError
-
-    def _when_due(self, trainer: ResumableTrainer) -> None:
-        history = trainer.history
-        part = int(trainer.progress * self.times + 1e-9)
-        if part <= (history.validations[-1]["part"] if history.validations else 0):
-            return
-        figures = {"step": trainer.state.iteration, "part": part} | self.measure(trainer)
-        if not np.isfinite(figures["loss"]):
-            raise SusanError(f"training stopped at step {figures['step']}, as the validation loss is not finite")
-        history.validations.append(figures)
-        if not history.chosen or figures["loss"] < history.chosen["loss"]:
-            trainer.save_model()
-            history.chosen = figures
-
-
-class Validation(Choice):
-    """SUSAN's losses and signs of collapse, always on the same batches.
+class Validation(Validator[SusanTrainer]):
+    """Measures SUSAN's losses and the signs of a collapse, always on the same batches.
 
     Args:
-        criterion: The weight of each term in the loss.
-        max_batches: None takes a whole epoch of `dataset`.
+        dataset: The validation batches.
+        criterion: The weight of each term in the loss that chooses the weights.
+        labels: The names of labels 1 to N.
+        times: How often a run is validated.
+        max_batches: How many batches are taken. None takes a whole epoch of `dataset`.
     """
 
     def __init__(
         self,
-        dataset: SliceBatches,
+        dataset: Batches,
         criterion: Mapping[str, float],
         labels: Sequence[str],
         times: int,
@@ -70,7 +44,7 @@ class Validation(Choice):
         areas = torch.zeros(4, len(self.labels))  # of the labels, B's masks, F's masks, and the overlap of those two
         for index in range(self.batches):
             x, M_x, y, M_y, _ = trainer.unpack(self.dataset[index])
-            with trainer.seeded(index, 1), trainer.autocast():
+            with trainer.seed_randomness(index, 1), trainer.autocast():
                 result = method.generator_pass(x, M_x, y, M_y=M_y)
                 terms = {**result.terms, "discriminator": method.discriminator_loss(x, y, result)}
                 M_b = one_hot(method.model(y if len(y) else x))
@@ -85,9 +59,10 @@ class Validation(Choice):
                     values[name].append(term.item())
         figures = {name: float(np.mean(batches)) for name, batches in values.items()}
         figures["loss"] = sum(weight * figures.get(name, 0.0) for name, weight in self.criterion.items())
+        in_labels, by_B, by_F, by_both = areas
         if method.F:
-            figures["agreement"] = (2 * areas[3] / (areas[1] + areas[2]).clamp(min=1)).mean().item()
-        for name, labelled, found in zip(self.labels, areas[0].tolist(), areas[1].tolist(), strict=True):
+            figures["agreement"] = (2 * by_both / (by_B + by_F).clamp(min=1)).mean().item()
+        for name, labelled, found in zip(self.labels, in_labels.tolist(), by_B.tolist(), strict=True):
             if labelled:
                 figures[f"share {name}"] = found / labelled
         return figures

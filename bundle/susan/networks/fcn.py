@@ -13,9 +13,18 @@ STRIDE = 32
 
 
 class FCN8s(nn.Module):
-    """`widths` are those of the five stages, then of the two layers that were fully connected in VGG-16.
+    """A fully convolutional VGG-16 that gives class logits.
 
     It trains from nothing, so the stages have batch normalisation. Up-sampling is bilinear.
+
+    Args:
+        classes: Labels, with the background.
+        widths: Channels of the five stages, then of the two layers that were fully connected in VGG-16.
+        slices: The number of neighbouring slices in an image.
+        translation: Always None. The recipe `supervised` sets it for any network.
+
+    Raises:
+        ValueError: There are not six `widths`, or a translation is asked for.
     """
 
     def __init__(self, classes: int, widths: Sequence[int], slices: int = 1, translation: None = None) -> None:

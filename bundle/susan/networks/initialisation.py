@@ -4,6 +4,7 @@ from torch import nn
 
 
 def he_initialise(network: nn.Module) -> None:
+    """Draw the weights of all convolutions and linear layers of `network` anew, and zero their biases."""
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
             # torch counts a transposed convolution's input channels as its fan-out

@@ -12,7 +12,12 @@ from susan.networks.initialisation import he_initialise
 class PatchGAN(nn.Sequential):
     """Gives one real-or-synthetic logit for each patch of an image.
 
-    The first `halvings` layers have stride 2. Widths 64, 128, 256, 512 make the 70 x 70 PatchGAN of pix2pix.
+    Args:
+        slices: The number of neighbouring slices in an image.
+        widths: Channels of each layer. 64, 128, 256 and 512 make the 70 x 70 PatchGAN of pix2pix.
+        norm: MONAI's name of the normalisation, such as "batch" or "instance".
+        halvings: So many of the first layers have stride 2.
+        he: Whether the weights start from He initialisation, as in the paper, or from torch's own.
     """
 
     def __init__(self, slices: int, widths: Sequence[int], norm: str, halvings: int = 3, he: bool = False) -> None:

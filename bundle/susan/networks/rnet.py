@@ -12,12 +12,28 @@ from susan.networks.initialisation import he_initialise
 DROPOUT_LEVELS = 3  # pix2pix drops out in its three innermost up-samplings
 
 
+class Residual(nn.Sequential):
+    """Adds a convolution of its input to that input. The addition starts small."""
+
+    def __init__(self, width: int) -> None:
+        norm = nn.BatchNorm2d(width)
+        nn.init.constant_(norm.weight, 0.1)
+        super().__init__(nn.Conv2d(width, width, 3, padding=1, bias=False), norm, nn.LeakyReLU(0.1, inplace=True))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        change = features
+        for layer in self:
+            change = layer(change)
+        return features + change
+
+
 class RNet(nn.Module):
     """Segments the middle one of `slices` neighbouring slices, and translates them all.
 
     Args:
         classes: Labels, with the background.
         widths: Channels at full resolution, then after each halving.
+        slices: The odd number of neighbouring slices in an image.
         blocks: "pix2pix" is the paper's: one 4 x 4 convolution a level and He initialisation. "refined" has 3 x 3
             convolutions and a skip at full resolution, which does more with few channels.
         translation: "direct" draws the translation, as in the paper. "residual" adds to the input and starts from
@@ -27,6 +43,9 @@ class RNet(nn.Module):
         fold: Squares of so many pixels a side enter as channels and leave as pixels again, which gives fine masks at
             the cost of coarse ones.
         detail_levels: So many of the outermost levels end in a residual convolution, for thin structures.
+
+    Raises:
+        ValueError: `slices` is even, or `blocks` or `translation` is none of the above.
     """
 
     def __init__(
@@ -55,8 +74,13 @@ class RNet(nn.Module):
         self.down = nn.ModuleList()
         self.up = nn.ModuleList()
         self.merge = nn.ModuleList()
-        (self._add_refined if blocks == "refined" else self._add_pix2pix)(widths)
-        self.detail = nn.ModuleList(_residual(width) for width in widths[:detail_levels])
+        if blocks == "refined":
+            self._add_refined(widths)
+        else:
+            self._add_pix2pix(widths)
+        self.detail = nn.ModuleList(
+            Residual(width) if level < detail_levels else nn.Identity() for level, width in enumerate(widths[:-1])
+        )
         self.segmentation_head = nn.Conv2d(widths[0], classes * fold**2, 1)
         self.translation_head = (
             nn.Conv2d(widths[0], self.inputs, 3, padding=1, padding_mode="replicate") if translation else None
@@ -68,40 +92,45 @@ class RNet(nn.Module):
                 nn.init.zeros_(parameter)
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
-        """Class logits. Bundles need one tensor here."""
-        return self._unfolded(self.segmentation_head(self._features(image)), image)
+        """Return the class logits, at the size of `image`. This path keeps to what TorchScript can export."""
+        return self._unfold(self.segmentation_head(self.extract_features(image)), image)
 
     def dual(self, image: torch.Tensor, count: int | None = None) -> tuple[torch.Tensor, torch.Tensor]:
-        """The translation and the class logits: equation 7. With `count`, only so many images are translated."""
+        """Return the translation and the class logits (equation 7). With `count`, only so many are translated."""
         if self.translation_head is None:
             raise ValueError("this network has no translation branch")
         # Split and not sliced, as the gradient of a slice is not channels-last, which slows all that follows.
-        parts = self._features(image).split([count, len(image) - count] if count and count < len(image) else len(image))
-        translated = self._unfolded(self.translation_head(parts[0]), image).float()
+        sizes = [count, len(image) - count] if count and count < len(image) else [len(image)]
+        parts = self.extract_features(image).split(sizes)
+        translated = self._unfold(self.translation_head(parts[0]), image).float()
         if self.translation == "residual":
             translated = translated + image[:count]
-        return translated, self._unfolded(torch.cat([self.segmentation_head(part) for part in parts]), image)
+        return translated, self._unfold(torch.cat([self.segmentation_head(part) for part in parts]), image)
 
-    def _unfolded(self, output: torch.Tensor, image: torch.Tensor) -> torch.Tensor:
-        output = functional.pixel_shuffle(output, self.fold) if self.fold > 1 else output
-        return _cropped(output, *image.shape[-2:])
-
-    def _features(self, image: torch.Tensor) -> torch.Tensor:
+    def extract_features(self, image: torch.Tensor) -> torch.Tensor:
+        """Return what both heads read: the U-Net's output, with one pixel for each folded square of `image`."""
         height, width = image.shape[-2:]
-        multiple = self.fold * 2 ** len(self.down)
+        multiple = self.fold << len(self.down)
         x = functional.pad(image, (0, -width % multiple, 0, -height % multiple), mode="replicate")
-        x = self.stem(functional.pixel_unshuffle(x, self.fold) if self.fold > 1 else x)
+        if self.fold > 1:
+            x = functional.pixel_unshuffle(x, self.fold)
+        x = self.stem(x)
         skips = []
         for down in self.down:
             skips.append(x)
             x = down(x)
-        for level in reversed(range(len(skips))):
-            x = self.up[level](x)
-            if level or self.skips_full_resolution:
-                x = self.merge[level](torch.cat([x, skips[level]], 1))
-            if level < len(self.detail):
-                x = x + self.detail[level](x)
-        return _cropped(x, -(-height // self.fold), -(-width // self.fold))
+        for up, merge, detail in zip(self.up[::-1], self.merge[::-1], self.detail[::-1]):  # noqa: B905
+            x = up(x)
+            skip = skips.pop()
+            if len(skips) > 0 or self.skips_full_resolution:
+                x = merge(torch.cat([x, skip], 1))
+            x = detail(x)
+        return x[..., : (height + self.fold - 1) // self.fold, : (width + self.fold - 1) // self.fold]
+
+    def _unfold(self, output: torch.Tensor, image: torch.Tensor) -> torch.Tensor:
+        if self.fold > 1:
+            output = functional.pixel_shuffle(output, self.fold)
+        return output[..., : image.shape[-2], : image.shape[-1]]
 
     def _add_refined(self, widths: Sequence[int]) -> None:
         def block(inputs: int, outputs: int, stride: int = 1, per_image: bool = False) -> nn.Sequential:
@@ -128,13 +157,3 @@ class RNet(nn.Module):
             )
             self.up.append(nn.Sequential(double, nn.BatchNorm2d(outer), dropout, nn.ReLU()))
             self.merge.append(nn.Identity())
-
-
-def _cropped(x: torch.Tensor, height: int, width: int) -> torch.Tensor:
-    return x if x.shape[-2:] == (height, width) else x[..., :height, :width]
-
-
-def _residual(width: int) -> nn.Sequential:
-    norm = nn.BatchNorm2d(width)
-    nn.init.constant_(norm.weight, 0.1)
-    return nn.Sequential(nn.Conv2d(width, width, 3, padding=1, bias=False), norm, nn.LeakyReLU(0.1, inplace=True))

@@ -27,8 +27,8 @@ def standardised(array: np.ndarray) -> np.ndarray:
     return (array - (air + level)) * (SCALE / level)
 
 
-def evened(volume: Volume) -> Volume:
-    """Without the coil's shading: tissue is about 1 everywhere, and air about 0."""
+def remove_shading(volume: Volume) -> Volume:
+    """Return the scan without the coil's shading, so that tissue is about 1 everywhere and air about 0."""
     air, level = tissue_range(volume.array)
     array = ((volume.array - air) / level).astype(np.float32)
     tissue = (array > TISSUE).astype(np.float32)

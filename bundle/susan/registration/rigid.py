@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from susan.io.volume import Volume
 from susan.registration.elastix import elastix, numbers
-from susan.registration.intensity import TISSUE, evened
+from susan.registration.intensity import TISSUE, remove_shading
 from susan.registration.resample import coarsened, resampled, respaced
 
 WORKING_MM = (2.0, 0.9)  # of the pass on intensities, and of the pass on detail
@@ -45,7 +45,7 @@ class Alignment(NamedTuple):
 
 def align(moving: Volume, fixed: Volume) -> Alignment:
     """Starts from the headers and, where that fails, as for another day's scan, from the tissue's centres."""
-    moving, fixed = (evened(coarsened(volume, WORKING_MM[1])) for volume in (moving, fixed))
+    moving, fixed = (remove_shading(coarsened(volume, WORKING_MM[1])) for volume in (moving, fixed))
     coarse = [coarsened(one, WORKING_MM[0]) for one in (moving, fixed)]
     detail = [_detail(moving), _detail(fixed)]
     found = []

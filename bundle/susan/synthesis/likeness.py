@@ -7,7 +7,7 @@ import numpy as np
 
 from susan.doubts import Cause, Doubt
 from susan.io.volume import Volume
-from susan.registration.intensity import TISSUE, evened
+from susan.registration.intensity import TISSUE, remove_shading
 from susan.registration.resample import coarsened
 
 PERCENTILES = (10, 30, 50, 70, 90, 99)
@@ -28,7 +28,7 @@ class Seen(TypedDict):
 
 def signature(scan: Volume) -> list[float]:
     """How the tissue's intensities are spread, whatever their scale and the coil's shading."""
-    array = evened(coarsened(scan, SIGNATURE_MM)).array
+    array = remove_shading(coarsened(scan, SIGNATURE_MM)).array
     return np.log(np.percentile(array[array > TISSUE], PERCENTILES)).round(3).tolist()
 
 

@@ -7,18 +7,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from susan.method.validation import Choice
 from susan.synthesis.pair_batches import PairBatches
-from susan.training.averaging import Follower
+from susan.training.averaging import ExponentialAverage
 from susan.training.trainer import Losses, ResumableTrainer
+from susan.training.validator import Validator
 
 DETAIL_PIXELS = 7
 
 
 class Synthesis(nn.Module):
-    """`loss` compares voxels. With `averaging`, the decay of a moving average of the weights, that is the model.
+    """A synthesis network with its loss and its moving average.
 
-    In the focus, the error less its local mean is added `detail` times: a segmenter needs edges more than levels.
+    Args:
+        network: A `SlabNet` or a `PatchMLP`.
+        loss: Compares voxels, without reducing them.
+        averaging: The decay of a moving average of the weights, which is then the model. With 0, `network` itself is.
+        detail: In the focus, the error less its local mean is added with this weight, since a segmenter needs edges
+            more than levels.
     """
 
     def __init__(self, network: nn.Module, loss: nn.Module, averaging: float = 0.0, detail: float = 0.0) -> None:
@@ -27,14 +32,15 @@ class Synthesis(nn.Module):
         self.loss = loss
         self.detail = detail
         self.averaged = copy.deepcopy(network).requires_grad_(False) if averaging else None
-        self._follower = Follower(self.averaged, network, averaging) if self.averaged else None
+        self._average = ExponentialAverage(self.averaged, network, averaging) if self.averaged else None
 
     @property
     def model(self) -> nn.Module:
+        """The network that is validated and saved."""
         return self.averaged or self.network
 
     def error(self, found: Tensor, target: Tensor, focus: Tensor) -> Tensor:
-        """The mean over the voxels where `target` is not NaN."""
+        """Return the mean loss over the voxels where `target` is not NaN."""
         known = target.isfinite()
         target = target.nan_to_num()
         errors = self.loss(found, target)
@@ -45,29 +51,35 @@ class Synthesis(nn.Module):
         return (errors * known).sum() / known.sum().clamp(min=1)
 
     def update_average(self, step: int) -> None:
-        if self._follower:
-            self._follower.follow(step)
+        """Let the averaged network follow the one that learned at `step`."""
+        if self._average:
+            self._average.update(step)
 
 
 class SynthesisTrainer(ResumableTrainer):
-    """Its one optimiser is named "network"."""
+    """Trains a `Synthesis`, with the arguments of `ResumableTrainer`. Its one optimiser is named "network"."""
 
     method: Synthesis
 
     def losses(self, step: int, batch: dict[str, Tensor]) -> tuple[dict[str, Tensor], Losses]:
-        batch = self.fitting(batch)
-        image, target, focus = (batch[key].to(self.state.device) for key in ("image", "target", "focus"))
+        batch = self.to_device(batch)
         with self.autocast():
-            found = self.method.network(image).float()
-        loss = self.method.error(found, target, focus)
+            found = self.method.network(batch["image"]).float()
+        loss = self.method.error(found, batch["target"], batch["focus"])
         return {"error": loss}, {("network",): loss}
 
     def save_model(self) -> None:
         self.run_folder.save_model(self.method.model, None)
 
 
-class PairValidation(Choice):
-    """The squared error on held-out patches, beside that of the best line from one contrast to the other."""
+class PairValidation(Validator[SynthesisTrainer]):
+    """Measures the squared error on held-out patches, beside that of the best line from one contrast to the other.
+
+    Args:
+        dataset: The held-out patches.
+        batches: How many of its batches are taken.
+        times: How often a run is validated.
+    """
 
     def __init__(self, dataset: PairBatches, batches: int, times: int) -> None:
         super().__init__(times)
@@ -78,7 +90,7 @@ class PairValidation(Choice):
     def measure(self, trainer: SynthesisTrainer) -> dict[str, float]:
         network = trainer.method.eval().model
         values = []
-        for batch in (trainer.fitting(self.dataset[index]) for index in range(self.batches)):
+        for batch in (trainer.cut_to_fit(self.dataset[index]) for index in range(self.batches)):
             image = batch["image"]
             target = batch["target"]
             found = network(image.to(trainer.state.device)).cpu()

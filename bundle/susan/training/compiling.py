@@ -7,7 +7,10 @@ from susan.networks.rnet import RNet
 
 
 def compile_networks(method: nn.Module) -> None:
-    """In place, and with their weights' names unchanged. A later copy of one would still run the original."""
+    """Compile the R-Nets of `method` that learn, in place and with their weights' names unchanged.
+
+    Copy a network before this: a later copy would still run the original.
+    """
     for network in method.modules():
         if isinstance(network, RNet) and any(one.requires_grad for one in network.parameters()):
-            network._features = torch.compile(network._features, dynamic=False)  # type: ignore[method-assign]
+            network.extract_features = torch.compile(network.extract_features, dynamic=False)  # type: ignore[method-assign]

@@ -9,11 +9,16 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from susan.runtime.model import save_tensors
-from susan.training.trainer import ResumableTrainer
+from susan.training.trainer import ResumableTrainer, StepEvents
 
 
 class Checkpoints:
-    """Saves every `steps` steps, before `seconds` would pass, and at the end. Never after an error."""
+    """Saves what a resume needs, now and then and at the end, but never after an error.
+
+    Args:
+        steps: A checkpoint is written at every multiple of this.
+        seconds: One is also written before so much time would have passed since the last.
+    """
 
     def __init__(self, steps: int, seconds: float) -> None:
         self.steps = steps
@@ -21,23 +26,24 @@ class Checkpoints:
 
     def attach(self, trainer: ResumableTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._when_due)
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._save_if_due)
 
     def _start(self) -> None:
-        self._saved = self._stepped = time.monotonic()
+        self._saved_at = time.monotonic()
+        self._stepped_at = self._saved_at
 
-    def _when_due(self, trainer: ResumableTrainer) -> None:
+    def _save_if_due(self, trainer: ResumableTrainer) -> None:
         now = time.monotonic()
         step = trainer.state.iteration
-        next_step_ends = now + (now - self._stepped)
-        if step % self.steps == 0 or next_step_ends - self._saved >= self.seconds or trainer.history.finished:
+        next_step_ends = now + (now - self._stepped_at)
+        if step % self.steps == 0 or next_step_ends - self._saved_at >= self.seconds or trainer.history.finished:
             trainer.run_folder.save_checkpoint(trainer.checkpoint())
-            self._saved = now
-        self._stepped = time.monotonic()
+            self._saved_at = now
+        self._stepped_at = time.monotonic()
 
 
 class Progress:
-    """A bar with the time left. In a log file it is drawn twice a minute."""
+    """Shows a bar with the time left. In a log file it is drawn twice a minute."""
 
     def attach(self, trainer: ResumableTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
@@ -65,12 +71,12 @@ class TensorBoardScalars:
 
     def attach(self, trainer: ResumableTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._write)
-        trainer.add_event_handler(Events.TERMINATE, self._close)
+        trainer.add_event_handler(StepEvents.VALIDATED, self._write)
 
     def _start(self, trainer: ResumableTrainer) -> None:
         folder = trainer.run_folder.path / "tensorboard"
         self._writer = SummaryWriter(str(folder), purge_step=trainer.state.iteration + 1, flush_secs=20)
+        trainer.at_end.callback(self._writer.close)
 
     def _write(self, trainer: ResumableTrainer) -> None:
         step = trainer.state.iteration
@@ -79,9 +85,6 @@ class TensorBoardScalars:
                 for name in rows[-1].keys() - {"step", "part"}:
                     self._writer.add_scalar(f"{group}/{name}", rows[-1][name], step)
 
-    def _close(self) -> None:
-        self._writer.close()
-
 
 class TranslatorSnapshots:
     """Keeps F's weights at every validation, as RUN/checkpoints/forward/<step>.pt."""
@@ -89,9 +92,9 @@ class TranslatorSnapshots:
     FOLDER = Path("checkpoints/forward")
 
     def attach(self, trainer: ResumableTrainer) -> None:
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._when_due)
+        trainer.add_event_handler(StepEvents.VALIDATED, self._save_if_due)
 
-    def _when_due(self, trainer: ResumableTrainer) -> None:
+    def _save_if_due(self, trainer: ResumableTrainer) -> None:
         step = trainer.state.iteration
         validations = trainer.history.validations
         if trainer.method.F and validations and validations[-1]["step"] == step:

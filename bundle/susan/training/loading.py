@@ -1,4 +1,4 @@
-"""Make batches ahead of a GPU."""
+"""Make batches ahead of a GPU, in loader processes."""
 
 import multiprocessing
 import os
@@ -8,49 +8,98 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import wait
-from typing import Any
+from multiprocessing.process import BaseProcess
 
+import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.data import DataLoader
 
 from susan.errors import SusanError, UsageError
+from susan.runtime.torch_internals import stop_loader_processes
+from susan.training.batches import Batches, Tensors
 
 MOST_LOADERS = 8
 DYING_SECONDS = 5  # a process closes its connections a moment before it ends
+SentBatch = dict[str, Tensor | np.ndarray]
 
 
 @contextmanager
-def loaded(dataset: Any, numbers: Iterable[int], device: torch.device, loaders: int | None) -> Iterator[Iterable[Any]]:
-    """The batches with those numbers, which are the same with any number of `loaders`.
+def load_batches(
+    dataset: Batches, numbers: Iterable[int], device: torch.device, loaders: int | None
+) -> Iterator[Iterator[Tensors]]:
+    """Give the batches with those numbers, which are the same with any number of loader processes.
 
-    By default only a GPU has loader processes: on a CPU they would take the network's cores. They need Linux's fork.
+    Args:
+        dataset: Makes a batch from its number.
+        numbers: The batches to make, in order.
+        device: Where the batches will be used.
+        loaders: The number of processes. With None only a GPU has any, since on a CPU they would take the network's
+            cores. They need Linux's fork, so other systems have none.
+
+    Raises:
+        UsageError: `loaders` is not a whole number from 0.
+        SusanError: A loader process died.
     """
-    if loaders is not None and (type(loaders) is not int or loaders < 0):
-        raise UsageError(f"--loaders is a whole number from 0; got {loaders!r}")
-    if sys.platform != "linux":
-        loaders = 0
-    elif loaders is None:
-        spare = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
-        loaders = min(MOST_LOADERS, spare) if device.type == "cuda" else 0
-    if loaders <= 0:
+    loaders = _count_loaders(loaders, device)
+    if not loaders:
         yield (dataset[number] for number in numbers)
         return
-    context = multiprocessing.get_context("fork")
-    is_pinned = device.type == "cuda"
-    loader = DataLoader(
-        dataset, None, sampler=numbers, num_workers=loaders, multiprocessing_context=context, pin_memory=is_pinned
+    loader: DataLoader = DataLoader(
+        dataset,  # type: ignore[arg-type]
+        batch_size=None,
+        sampler=numbers,
+        num_workers=loaders,
+        collate_fn=_prepare_to_send,  # type: ignore[arg-type]
+        pin_memory=device.type == "cuda",
+        multiprocessing_context="fork",
     )
-    batches: Any = iter(loader)
-    with _without_child_signal():
+    others = set(multiprocessing.active_children())
+    batches = iter(loader)
+    processes = set(multiprocessing.active_children()) - others
+    with _ignore_child_signal():
         try:
-            yield _watched(batches)
+            yield _receive(batches, processes)
         finally:
-            batches._shutdown_workers()  # or they would live as long as an error's traceback
+            stop_loader_processes(batches)
+
+
+def _count_loaders(wanted: int | None, device: torch.device) -> int:
+    if wanted is not None and (type(wanted) is not int or wanted < 0):
+        raise UsageError(f"--loaders is a whole number from 0; got {wanted!r}")
+    if sys.platform != "linux":
+        return 0
+    if wanted is not None:
+        return wanted
+    own_cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return max(0, min(MOST_LOADERS, own_cores - 1)) if device.type == "cuda" else 0
+
+
+def _prepare_to_send(batch: Tensors) -> SentBatch:
+    """Put a batch into shared memory. Where that is full, as Docker's 64 MB soon are, it goes through a pipe as arrays.
+
+    Left to itself, torch asks for the memory in a thread that drops the batch, and the trainer waits for ever.
+    """
+    try:
+        return {key: tensor.share_memory_() for key, tensor in batch.items()}
+    except RuntimeError:
+        return {key: tensor.numpy() for key, tensor in batch.items()}
+
+
+def _receive(batches: Iterator[SentBatch], processes: Iterable[BaseProcess]) -> Iterator[Tensors]:
+    """Yield the batches as tensors. A loader's death shows as one of many errors, so any error prompts a look."""
+    try:
+        for batch in batches:
+            yield {key: torch.as_tensor(value) for key, value in batch.items()}
+    except Exception as error:
+        if not wait([process.sentinel for process in processes], DYING_SECONDS):
+            raise
+        raise SusanError("a loader process died, most often for lack of memory. The same command resumes") from error
 
 
 @contextmanager
-def _without_child_signal() -> Iterator[None]:
-    """Torch's handler raises wherever the program is when a loader dies, even while an error is being reported."""
+def _ignore_child_signal() -> Iterator[None]:
+    """Suspend torch's handler, which raises wherever the program is when a loader dies, even in reporting an error."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -59,13 +108,3 @@ def _without_child_signal() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGCHLD, handler)
-
-
-def _watched(batches: Any) -> Iterator[Any]:
-    """A loader's death shows as one of many errors, depending on the moment."""
-    try:
-        yield from batches
-    except Exception as error:
-        if not wait([worker.sentinel for worker in batches._workers], DYING_SECONDS):
-            raise
-        raise SusanError("a loader process died, most often for lack of memory. The same command resumes") from error

@@ -15,7 +15,7 @@ PATCH_PIXELS = (64, 192)
 
 
 def planned_pixel_mm(cohort: Cohort) -> float:
-    """Fine enough for the thinnest structure, and no finer than the scans are."""
+    """Return a pixel size that is fine enough for the thinnest structure, and no finer than the scans are."""
     wanted = np.median([member.thinnest_mm for member in cohort.source]) / PIXELS_ACROSS_THINNEST
     native = np.median([member.grid.spacing[1:].min() for member in cohort.source])
     coarsest, finest = (_field_of_view_mm(cohort) / pixels for pixels in SLICE_PIXELS)
@@ -23,19 +23,25 @@ def planned_pixel_mm(cohort: Cohort) -> float:
 
 
 def planned_patch(cohort: Cohort, pixel_mm: float) -> int:
-    """The side of a training patch: most of a slice, in whole multiples of 16 pixels."""
+    """Return the side of a training patch, which is most of a slice in whole multiples of 16 pixels."""
     return int(np.clip(16 * round(PATCH_SHARE * _field_of_view_mm(cohort) / pixel_mm / 16), *PATCH_PIXELS))
 
 
 def planned_planes(cohort: Cohort, count: int) -> list[str]:
-    """For `count` simulated knees: the target scans' planes in proportion, and each plane once lest it be forgotten."""
+    """Return the planes of `count` simulated knees.
+
+    Each plane comes once, so that the model forgets none. The rest follow the planes of the target scans in proportion.
+    """
     planes = sorted(member.grid.plane for member in cohort.target)
     rest = count - len(PLANES)
     return [*PLANES, *(planes[int((index + 0.5) * len(planes) / rest)] for index in range(rest))]
 
 
 def varied_targets(cohort: Cohort, count: int) -> list[Member]:
-    """One of each protocol, as far as plane and voxel size tell them apart, before a second of any."""
+    """Return up to `count` target scans, with one of each protocol before a second of any.
+
+    Protocols are told apart by their plane and voxel size.
+    """
     protocols: dict[tuple, list[Member]] = {}
     for member in sorted(cohort.target, key=lambda member: member.digest):
         protocols.setdefault((member.grid.plane, *member.grid.spacing.round(1)), []).append(member)
@@ -44,6 +50,7 @@ def varied_targets(cohort: Cohort, count: int) -> list[Member]:
 
 
 def expected_anatomy(cohort: Cohort) -> list[Expected]:
+    """Return what each label's structure looks like in the source scans, for verdicts to compare masks with."""
     by_label = zip(*(member.structures for member in cohort.source), strict=True)
     return [expectation([structure for structure in seen if structure.pieces]) for seen in by_label]
 

@@ -10,12 +10,18 @@ LEAST_RATE = 0.01
 
 
 class Schedule:
-    """A run ends at the first of its limits, or after `default_steps` where it has none. Its clock starts here.
+    """Ends a run at the first of its limits, and sets its learning rate. The clock starts when this is made.
 
     Args:
+        max_steps: A limit on the steps, or None.
+        max_minutes: A limit on the time, which is counted across resumes, or None.
+        default_steps: The length of a run that has no limit.
         decay: The last share of the run, over which the learning rate falls to near zero. 0 keeps the rate fixed.
-        reserve_seconds: Of `max_minutes`, for starting Python and for what follows the last step. It shrinks in runs
-            of under 7.5 minutes.
+        reserve_seconds: The part of `max_minutes` that is kept for starting Python and for what follows the last step.
+            It shrinks in runs of under 7.5 minutes.
+
+    Raises:
+        UsageError: A limit is not a number above zero.
     """
 
     def __init__(
@@ -37,26 +43,27 @@ class Schedule:
         self.restart_clock()
 
     def restart_clock(self) -> None:
+        """Leave the time so far out of the count."""
         self._zero = time.monotonic()
 
     @property
     def elapsed(self) -> float:
-        """Seconds, with those before a resume."""
+        """The seconds that the run has taken, with those before a resume."""
         return time.monotonic() - self._zero
 
     def start(self, epoch_steps: int, earlier_seconds: float) -> None:
-        """`epoch_steps` is the limit that a number of epochs sets, or 0."""
+        """Take in the limit that a number of epochs sets, or 0 for none, and the time spent before a resume."""
         self.steps = min(self.steps, epoch_steps or math.inf)
         if self.steps == self.seconds == math.inf:
             self.steps = self.default_steps
         self._zero -= earlier_seconds
 
     def progress(self, step: int) -> float:
-        """From 0 to 1, after `step` steps."""
+        """Return how far the run is after `step` steps, from 0 to 1."""
         return min(1.0, max(step / self.steps, self.elapsed / self.seconds))
 
     def rate(self, step: int, progress: float) -> float:
-        """The factor on every learning rate."""
+        """Return the factor on every learning rate."""
         if not self.decay:
             return 1.0
         return min(1.0, (step + 1) / WARM_UP_STEPS) * min(1.0, (1 - progress) / self.decay + LEAST_RATE)

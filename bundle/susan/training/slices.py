@@ -15,22 +15,24 @@ from susan.training.cohort import Member
 
 
 def neighbours(volume: torch.Tensor, index: int, count: int, step: int = 1) -> torch.Tensor:
-    """The `count` slices around `index` of (slice, row, column). The outermost ones stand in for those beyond."""
-    return volume[_around(index, count, step, len(volume))]
+    """Return the `count` slices around `index` of (slice, row, column). The outermost stand in for those beyond."""
+    return volume[_indices_around(index, count, step, len(volume))]
 
 
-def _around(index: int, count: int, step: int, length: int) -> list[int]:
+def _indices_around(index: int, count: int, step: int, length: int) -> list[int]:
     return [min(max(int(index) + step * (n - count // 2), 0), length - 1) for n in range(count)]
 
 
 def neighbour_step(image: MetaTensor, context_mm: float | None) -> int:
-    """How many slices apart neighbours are taken, to lie about `context_mm` apart. With None, they are adjacent."""
+    """Return how many slices apart neighbours lie about `context_mm` apart. With None, they are adjacent."""
     # The nudge rounds exact halves alike, whatever a float32 header did to the spacing.
     return max(1, round(context_mm / float(image.affine.reshape(4, 4)[:3, 0].norm()) + 1e-3)) if context_mm else 1
 
 
 @dataclass(eq=False, slots=True)
 class Slice:
+    """One slice of a volume on disk. Its neighbours are taken `step` slices apart."""
+
     volume: Kept
     labels: Kept | None  # by slice, each class's share of a pixel from 0 to 255
     index: int
@@ -38,19 +40,29 @@ class Slice:
     is_labelled: bool
 
     def sample(self, count: int) -> dict[str, torch.Tensor]:
-        indices = _around(self.index, count, self.step, len(self.volume))
-        image = {"image": torch.from_numpy(self.volume.read(indices))}
-        return (
-            image
-            if self.labels is None
-            else image | {"label": torch.from_numpy(self.labels.read(self.index) / np.float32(255))}
-        )
+        """Read the `count` slices around this one as "image" and, where the volume has labels, its own as "label"."""
+        indices = _indices_around(self.index, count, self.step, len(self.volume))
+        sample = {"image": torch.from_numpy(self.volume.read(indices))}
+        if self.labels is not None:
+            sample["label"] = torch.from_numpy(self.labels.read(self.index) / np.float32(255))
+        return sample
 
 
 class Slices:
-    """`held_out` is the share of subjects kept for validation. With none, or one subject, training slices serve.
+    """Prepares scans, and keeps their slices on disk as `training` and `validation` slices.
 
     Where the transform adds "crops", what their `keep` returns is gathered in `crops`.
+
+    Args:
+        members: The scans, with or without labels.
+        transform: Reads and prepares one scan.
+        held_out: The share of the subjects that is kept for validation. With 0, or with one subject, the training
+            slices serve for validation too.
+        seed: Of the choice of those subjects.
+        context_mm: About how far apart a slice's neighbours are taken. With None, they are adjacent.
+
+    Raises:
+        UsageError: `seed` is not a whole number from 0.
     """
 
     def __init__(

@@ -12,7 +12,7 @@ from torch.nn import functional
 from susan.analysis.anatomy import likeliest
 from susan.knee.cartilage.inputs import CARTILAGES, FOLD, Levels, make_guides, scaled
 from susan.knee.cartilage.reading import Box, FineView, fine_box
-from susan.networks.folding import folded
+from susan.networks.folding import fold_normalisation
 from susan.runtime.model import StoredNetwork
 from susan.transforms.details import Detail
 
@@ -40,7 +40,7 @@ class RefineCartilaged(Transform):
     def find_details(self, view: FineView) -> list[Detail]:
         if view.levels is None:
             return []
-        network = folded(self.model.load()).to(self.device)
+        network = fold_normalisation(self.model.load()).to(self.device)
         details = []
         for index in range(len(view.band)):
             if box := view.box(index):

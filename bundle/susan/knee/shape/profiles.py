@@ -13,7 +13,7 @@ from scipy import linalg, special
 from susan.io.atomic import write_bytes
 from susan.io.volume import Volume
 from susan.knee.shape.trilinear import trilinear
-from susan.registration.intensity import evened
+from susan.registration.intensity import remove_shading
 from susan.registration.resample import coarsened
 
 STEP_MM = 0.5
@@ -47,7 +47,7 @@ def load_profiles(path: Path) -> Profiles:
 def prepared(scan: Volume) -> Volume:
     """The image that profiles are read from."""
     coarse = coarsened(scan, STEP_MM)
-    return evened(Volume(np.ascontiguousarray(coarse.array), coarse.grid))
+    return remove_shading(Volume(np.ascontiguousarray(coarse.array), coarse.grid))
 
 
 def rays(image: Volume, points: np.ndarray, normals: np.ndarray, depths: np.ndarray) -> np.ndarray:
