@@ -7,6 +7,7 @@ from pathlib import Path
 def test_an_installed_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     install = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "site", Path(__file__).parents[1]]
     subprocess.run([sys.executable, *install], check=True)
+    assert (tmp_path / "site/susan/LICENSE").is_file(), "exports take it from there"
     code = "import susan; print(susan.__file__); from susan.cli import main; main()"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     result = subprocess.run(

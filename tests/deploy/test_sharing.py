@@ -75,6 +75,7 @@ def test_an_export_holds_no_name_opens_in_monai_and_gives_the_same_mask(training
     susan.export(run, tmp_path / "shared.zip")
     zipfile.ZipFile(tmp_path / "shared.zip").extractall(bundle.parent)
     assert not holds_a_name(bundle) and "4 labelled and 2 unlabelled" in (bundle / "docs/README.md").read_text()
+    assert "Apache License" in (bundle / "LICENSE").read_text()
     loaded = monai.bundle.load("shared", bundle_dir=bundle.parent, workflow_type="inference", device="cpu").state_dict()
     assert all(torch.equal(loaded[name], value) for name, value in torch.load(run / "models/model.pt").items())
     (row, _), _ = (susan.segment(scans, tmp_path / f"by {one.name}", model=one).rows for one in (run, bundle))

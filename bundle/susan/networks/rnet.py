@@ -119,13 +119,19 @@ class RNet(nn.Module):
         for down in self.down:
             skips.append(x)
             x = down(x)
-        for up, merge, detail in zip(self.up[::-1], self.merge[::-1], self.detail[::-1]):  # noqa: B905
-            x = up(x)
-            skip = skips.pop()
-            if len(skips) > 0 or self.skips_full_resolution:
-                x = merge(torch.cat([x, skip], 1))
-            x = detail(x)
+        for level in range(len(skips) - 1, -1, -1):
+            x = self._go_up(level, x, skips[level])
         return x[..., : (height + self.fold - 1) // self.fold, : (width + self.fold - 1) // self.fold]
+
+    def _go_up(self, level: int, x: torch.Tensor, skip: torch.Tensor) -> torch.Tensor:
+        """Apply the layers of one level. TorchScript can walk through a list of modules, but not index it."""
+        for index, (up, merge, detail) in enumerate(zip(self.up, self.merge, self.detail)):  # noqa: B905
+            if index == level:
+                x = up(x)
+                if level > 0 or self.skips_full_resolution:
+                    x = merge(torch.cat([x, skip], 1))
+                x = detail(x)
+        return x
 
     def _unfold(self, output: torch.Tensor, image: torch.Tensor) -> torch.Tensor:
         if self.fold > 1:

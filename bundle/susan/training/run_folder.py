@@ -16,10 +16,12 @@ from susan.runtime.installation import BUNDLE_ROOT
 from susan.runtime.launch import FOLDER_IDS, LOCAL_IDS, Launch, find_launch
 from susan.runtime.model import FORMAT, WEIGHTS, check_format, load_tensors, save_tensors, save_weights, weights_digest
 from susan.training.cohort import Member
+from susan.training.metadata import describe_channels, describe_mask, describe_slices
 
 CHECKPOINT = Path("checkpoints/last.pt")
 # Entries of train.json that inference must share to give the masks that were trained for.
 SHARED_IDS = ("classes", "slices", "network_def", "forward_def", "prepare")
+NAMED_LATER = {"validations", "checkpoint_steps"}  # before 0.7.0, their values stood in the list of handlers
 UNFINISHED = "the model's training has not finished"
 
 
@@ -125,18 +127,19 @@ class RunFolder:
         write_bytes(configs / "translate.json", (self.templates / "translate.json").read_bytes())
         metadata = read_json(self.templates / "metadata.json")
         labels = self.learned["labels"]
-        names = ["background", *written_labels(labels, bool(self.shape_model), patella=False)]  # Slicer's segments
+        written = written_labels(labels, bool(self.shape_model), patella=False)
         formats = metadata["network_data_format"]
-        slices = self.settings["slices"]
-        formats["inputs"]["image"] |= {"num_channels": slices, "channel_def": dict.fromkeys(range(slices), "slice")}
-        formats["outputs"]["pred"] |= {"num_channels": len(labels) + 1, "channel_def": dict(enumerate(names))}
-        write_json(configs / "metadata.json", metadata | {"task": f"Segmentation of {', '.join(names[1:])} in MRI"})
+        formats["inputs"]["image"] |= describe_slices(self.settings["slices"])
+        formats["outputs"]["pred"] |= describe_channels(["background", *labels])
+        if "post_processed_outputs" in formats:  # a run may be started from the configs of an earlier release
+            formats["post_processed_outputs"]["pred"] |= describe_mask(written)
+        write_json(configs / "metadata.json", metadata | {"task": f"Segmentation of {', '.join(written)} in MRI"})
 
     def _refuse_differences(self, record: dict[str, Any]) -> None:
         if record["format"] != FORMAT:
             raise UsageError(f"{self.path} has format {record['format']}; upgrade SUSAN to go on with it")
         before = dict(flattened(record["settings"]))
-        now = dict(flattened(self.settings))
+        now = _inline_new_settings(self.settings, record["settings"])
         differences = [
             f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
             for key in before | now
@@ -157,6 +160,14 @@ class RunFolder:
         if differences:
             start = f"{self.path} holds a run with other settings or data. Repeat its command, or choose a new folder:"
             raise UsageError("\n  ".join([start, *differences[:20]]))
+
+
+def _inline_new_settings(settings: dict[str, Any], recorded: dict[str, Any]) -> dict[str, Any]:
+    """Flatten `settings` as the release that began a run had them, before some of their values got names."""
+    new = (NAMED_LATER & settings.keys()) - recorded.keys()
+    values = {f"@{name}": settings[name] for name in new}
+    flat = {key: value for key, value in flattened(settings) if key not in new}
+    return {key: values.get(str(value), value) for key, value in flat.items()}
 
 
 def _subject_groups(members: list[Member]) -> list[int]:
