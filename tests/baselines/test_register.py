@@ -10,7 +10,7 @@ from builders import AXIS_ORDERS, affine, noise, read, save, voxels
 from phantom import simulate_knee
 from susan.analysis.metrics import dice
 from susan.baselines import store
-from susan.baselines.deformable import MIRROR, deform, surroundings, working_copy
+from susan.baselines.deformable import MIRROR, Warp, deform, surroundings, working_copy
 from susan.baselines.fusion import Vote, local_weights
 from susan.errors import ScanError, UsageError
 from susan.io.volume import Volume
@@ -82,6 +82,21 @@ def test_a_resume_registers_only_what_is_missing_and_a_failure_has_no_vote(regis
         assert len(calls) == 1 and "1 of 4 registrations failed" in row.notes and bone_dice(folder, output) > 0.85
     outcome = susan.register(knees / "source", folder / "in", tmp_path / "none", jobs=1)
     assert outcome.exit_code == 1 and outcome.rows[0].notes == "no atlas could be registered to it"
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_registration_that_was_cut_off_is_made_again(tmp_path, monkeypatch, kept):
+    image, labels = simulate_knee(1, "target", 32)
+    calls = []
+    monkeypatch.setattr(store, "load_itk", lambda: None)
+    monkeypatch.setattr(store, "deform", lambda *given: calls.append(given) or Warp.linear(MIRROR))
+    registrations = store.Registrations([store.Atlas(image, lambda: labels)], tmp_path, mirror=False)
+    registrations.onto(image)
+    (path,) = tmp_path.iterdir()
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    for _ in range(2):
+        (found,) = registrations.onto(image)
+        assert len(calls) == 2 and np.array_equal(found.warp.before, MIRROR)
 
 
 def test_a_scan_of_something_else_is_not_ok(knees, tmp_path):

@@ -65,7 +65,7 @@ def test_adapting_that_does_harm_keeps_the_starting_model_and_says_so(target, tm
 
 def test_the_second_stage_learns_alone_from_nothing(tmp_path):
     settings = SMALL | {"max_steps": 40, "device": "cpu", "cartilage_start": "@cartilage_def"}
-    settings |= {"cartilage_batches#simulated#size": 32, "train#handlers#0#times": 4}
+    settings |= {"cartilage_batches#simulated#size": 32, "validations": 4}
     outcome = Workflow(recipe_configs("knee,adapt,cartilage"), output_dir=tmp_path, **settings).execute()
     assert changed_stages(tmp_path) == ["cartilage.pt"]
     assert outcome.rows[-1]["loss"] < outcome.rows[0]["loss"] - 0.2

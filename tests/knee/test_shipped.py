@@ -91,11 +91,11 @@ def test_what_must_never_be_ok(scan, tmp_path):
     blurred = ndimage.gaussian_filter(array, (2, 12, 12))
     ball = np.linalg.norm((np.moveaxis(np.indices(array.shape), 0, -1) - joint) * image.grid.spacing, axis=-1) < 55
     scans = {
-        "sound": (array, ""),
-        "noise": (noise(array.shape), "no "),
-        "ball": (ball * ndimage.gaussian_filter(noise(array.shape), (1, 4, 4)), "no "),
-        "upturned": (array[:, ::-1], ""),
-        "back to front": (array[..., ::-1], ""),
+        "sound": (array, None),
+        "noise": (noise(array.shape), "no knee joint"),
+        "ball": (ball * ndimage.gaussian_filter(noise(array.shape), (1, 4, 4)), "no knee joint"),
+        "upturned": (array[:, ::-1], "orientation"),
+        "back to front": (array[..., ::-1], "orientation"),
         "thigh": (array[:, : int(joint[1]) - 45], "field of view"),
         "one side": (array[: int(joint[0]) - 2], "field of view"),
         "metal": (with_void(torch.tensor(array).float(), image.grid.spacing, joint, 16).numpy(), "metal"),
@@ -105,8 +105,9 @@ def test_what_must_never_be_ok(scan, tmp_path):
     for name, (spoiled, _) in scans.items():
         save(folder / f"{name}.nii", spoiled, image.grid.affine)
     for row in susan.segment(folder, tmp_path / "out").rows:
-        assert row.status == ("ok" if row.case == "sound" else "check"), row
-        assert scans[row.case][1] in row.notes, row
+        cause = scans[row.case][1]
+        assert row.status == ("check" if cause else "ok"), row
+        assert cause is None or cause in row.notes, row
     both = voxels(tmp_path / "out/two_seg.nii.gz") == 1
     assert both[: len(array)].sum() == pytest.approx(both[-len(array) :].sum(), rel=0.05) and both.any()
 

@@ -16,7 +16,7 @@ from susan.training.loading import load_batches
 
 @on_linux
 def test_a_dead_loader_stops_the_run_and_loaders_change_no_weight(training, tmp_path, capsys):
-    settings = {"max_steps": 20, "train#handlers#2#steps": 2}
+    settings = {"max_steps": 14, "checkpoint_steps": 2, "validations": 1}
     workflow, others = training(tmp_path / "run", loaders=2, **settings), set(multiprocessing.active_children())
 
     def kill():
@@ -27,7 +27,7 @@ def test_a_dead_loader_stops_the_run_and_loaders_change_no_weight(training, tmp_
         workflow.execute()
     shown = capsys.readouterr().err
     assert "\n" in shown[shown.rindex("Training") :]  # so the error has a line of its own
-    assert 4 <= torch.load(tmp_path / "run/checkpoints/last.pt")["step"] < 20
+    assert 4 <= torch.load(tmp_path / "run/checkpoints/last.pt")["step"] < 14
     training(tmp_path / "run", loaders=1, **settings).execute()
     training(tmp_path / "unbroken", **settings).execute()
     assert same_weights(tmp_path / "run/models/model.pt", tmp_path / "unbroken/models/model.pt")
@@ -53,6 +53,20 @@ def test_an_error_in_a_living_loader_is_raised_as_it_is(monkeypatch):
     monkeypatch.setattr(loading, "DYING_SECONDS", 0)
     with pytest.raises(IndexError), load_batches([], [0], torch.device("cpu"), 1) as batches:
         list(batches)
+
+
+@on_linux
+def test_loaders_give_every_batch_where_shared_memory_is_full():
+    import resource
+
+    class Batches:
+        def __getitem__(self, number):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, 2**16))  # shared memory is a file, and this is a loader
+            return {"small": torch.full([9], number), "large": torch.full([10 + number % 2 * 2**16], number)}
+
+    with load_batches(Batches(), range(6), torch.device("cpu"), 2) as batches:
+        found = [(batch["small"][0].item(), batch["large"][-1].item(), batch["large"].is_shared()) for batch in batches]
+    assert found == [(number, number, number % 2 == 0) for number in range(6)]
 
 
 def with_memory_for(slices, workflow, monkeypatch):

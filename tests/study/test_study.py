@@ -72,6 +72,8 @@ def test_a_tiny_study_runs_from_the_ski10_layout_and_resumes(tmp_path, monkeypat
         name = {"images": "image", "labels": "labels"}[path.parent.name]
         sitk.WriteImage(sitk.ReadImage(path), tmp_path / "ski10" / f"{name}-{path.name[4:7]}.mhd")
     output, folders = tmp_path / "a,b=c", [tmp_path / "ski10", tmp_path / "target"]
+    monkeypatch.setattr("susan.study.arms.SMALL_VALIDATION", 1)
+    monkeypatch.setattr("susan.method.job.EXAMPLES", 2)
     monkeypatch.syspath_prepend(BUNDLE_ROOT / "scripts")
     from reproduce import main
 

@@ -169,7 +169,7 @@ def test_only_shared_voxels_are_trained_on_and_validation_is_apart(pairs, in_pla
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_a_resumed_run_equals_an_unbroken_one(pairs, in_place, tmp_path, recipe):
-    settings = {"max_steps": 6, "train#handlers#2#steps": 2, "train#handlers#0#times": 1}
+    settings = {"max_steps": 6, "checkpoint_steps": 2, "validations": 1}
     if recipe == "paper":
         settings["network_def#widths"] = [8, 8, 8]
     workflow(pairs, tmp_path / "whole", recipe, **settings).execute()

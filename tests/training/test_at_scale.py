@@ -26,14 +26,19 @@ from susan.io.geometry import Grid
 from susan.method.inferers import SliceSegmenter
 from susan.transforms import LoadScand, ResampleSlicesd
 
-# Runs the command, then saves what this rank's networks hold.
+# Runs the command, then saves what this rank's networks hold, and the images that it learned from.
 RANK = """
 import os, sys, torch
+from ignite.engine import Events
 from susan.runtime.workflows import Workflow, recipe_configs
 overlay, source, target, run = sys.argv[1:]
 workflow = Workflow(recipe_configs(overlay), source_dir=source, target_dir=target, output_dir=run, device="cpu")
+trainer = workflow.get("train#trainer")
+images = []
+trainer.add_event_handler(Events.ITERATION_STARTED, lambda: images.append(trainer.state.batch["image"]))
 workflow.execute()
-torch.save(workflow.get("method").state_dict(), f"{run}-{os.environ['RANK']}.pt")
+torch.save(trainer.method.state_dict(), f"{run}-{os.environ['RANK']}.pt")
+torch.save(images, f"{run}-images-{os.environ['RANK']}.pt")
 """
 
 
@@ -156,12 +161,15 @@ def test_two_ranks_write_what_one_does(run, scans, expected, tmp_path):
 @on_linux
 def test_two_ranks_keep_the_same_weights_and_learn_from_both_batches(training, knees, tmp_path):
     (script := tmp_path / "rank.py").write_text(RANK)
-    recipe = overlay(tmp_path, max_steps=6, **{"self_training#least_steps": 0})
+    recipe = overlay(tmp_path, max_steps=6, validations=1, **{"self_training#least_steps": 0})
     result = torchrun(script, recipe, knees / "source", knees / "target", tmp_path / "run")
     assert result.returncode == 0, result.stderr
     assert same_weights(tmp_path / "run-0.pt", tmp_path / "run-1.pt") and (tmp_path / "run/report.html").exists()
-    training(tmp_path / "one", max_steps=6, **{"self_training#least_steps": 0}).execute()
-    assert not same_weights(tmp_path / "run/models/model.pt", tmp_path / "one/models/model.pt")
+    dataset = training(tmp_path / "one").get("train#dataset")
+    batches = torch.stack([dataset[number]["image"] for number in range(12)])
+    assert len(batches.unique(dim=0)) == 12
+    for rank in (0, 1):
+        assert torch.equal(torch.stack(torch.load(tmp_path / f"run-images-{rank}.pt")), batches[rank::2])
 
 
 @on_linux
@@ -178,7 +186,7 @@ def test_a_batch_that_is_killed_again_and_again_ends_as_an_unbroken_one(run, sca
 
 @on_linux
 def test_a_run_that_is_killed_again_and_again_ends_with_the_weights_of_an_unbroken_one(knees, tmp_path):
-    recipe = overlay(tmp_path, max_steps=60, **{"train#handlers#2#steps": 7, "self_training#least_steps": 0})
+    recipe = overlay(tmp_path, max_steps=40, validations=3, **{"checkpoint_steps": 7, "self_training#least_steps": 0})
     command, last = (
         ["train", knees / "source", knees / "target", tmp_path / "run", "--recipe", recipe],
         tmp_path / "run/checkpoints/last.pt",
@@ -222,7 +230,7 @@ def test_a_full_disk_stops_a_batch_and_loses_nothing(run, scans, expected, tmp_p
 
 
 def test_a_full_disk_stops_a_run_and_loses_nothing(training, tmp_path, monkeypatch):
-    settings = {"train#handlers#2#steps": 1}
+    settings = {"checkpoint_steps": 1, "max_steps": 3}
     training(tmp_path / "unbroken", **settings).execute()
     assert with_a_disk_that_fills(lambda: training(tmp_path / "run", **settings).execute(), monkeypatch) > 8
     assert same_weights(tmp_path / "run/models/model.pt", tmp_path / "unbroken/models/model.pt")

@@ -1,4 +1,5 @@
 import json
+import logging
 import shutil
 
 import numpy as np
@@ -9,10 +10,19 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import susan
 from builders import affine, save, table, voxels
-from susan.engines import Schedule
+from susan.engines import Schedule, Validation
 from susan.errors import SusanError, UsageError
+from susan.io.atomic import write_json
+from susan.runtime.installation import BUNDLE_ROOT
 from susan.runtime.workflows import Workflow, recipe_configs
 from susan.training import schedule
+
+TINY_PAPER = {
+    "prepare#2#size": 32,
+    "network_def#widths": [4, 4, 8, 8],
+    "discriminator_x#widths": [4, 8],
+    "validation_batches": 1,
+}
 
 
 def weights(run):
@@ -34,21 +44,22 @@ def interrupt(workflow, step):
 
 @pytest.mark.parametrize("recipe", ["default", "paper,small"])
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(training, tmp_path, knees, recipe):
-    options = {"max_steps": 24, "train#handlers#2#steps": 7, "self_training#least_steps": 0}
+    options = {"max_steps": 12, "checkpoint_steps": 5, "validations": 3, "self_training#least_steps": 0}
+    options |= {} if recipe == "default" else TINY_PAPER
     training(tmp_path / "whole", recipe, **options).execute()
-    interrupt(training(tmp_path / "broken", recipe, **options), 18)
-    unfinished = susan.segment(knees / "target", tmp_path / "masks", model=tmp_path / "broken")
+    interrupt(training(tmp_path / "broken", recipe, **options), 8)
+    unfinished = susan.segment(knees / "target/images/knee010.nii.gz", tmp_path / "masks", model=tmp_path / "broken")
     assert "training has not finished" in unfinished.rows[0].notes
 
     moved = shutil.move(tmp_path / "broken", tmp_path / "moved")
     resumed, steps = training(moved, recipe, **options), []
     resumed.get("train#trainer").add_event_handler(Events.ITERATION_STARTED, lambda e: steps.append(e.state.iteration))
     resumed.execute()
-    assert steps == list(range(15, 25))
+    assert steps == list(range(6, 13))
     assert same(weights(moved), weights(tmp_path / "whole"))
     assert (moved / "models/model.pt").read_bytes() == (tmp_path / "whole/models/model.pt").read_bytes()
 
-    training(tmp_path / "other", recipe, seed=1, **options).execute()
+    training(tmp_path / "other", recipe, seed=1, **options).get("train#trainer").run()
     assert not same(weights(tmp_path / "other"), weights(moved))
 
 
@@ -99,7 +110,7 @@ def test_target_labels_and_scans_in_other_planes_never_change_a_run(training, tm
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(training, tmp_path):
-    workflow = training(tmp_path, max_steps=40, **{"train#handlers#2#steps": 5})
+    workflow = training(tmp_path, max_steps=40, **{"checkpoint_steps": 5})
     trainer = workflow.get("train#trainer")
     trainer.add_event_handler(Events.ITERATION_STARTED(once=7), lambda: trainer.state.batch["image"].fill_(np.nan))
     with pytest.raises(SusanError, match=r"step 7.*seg loss is nan"):
@@ -120,7 +131,7 @@ def test_a_run_whose_generators_draw_the_negative_says_so_on_every_mask(training
     }
 
 
-def test_the_model_is_the_one_with_the_lowest_validation_loss(training, tmp_path):
+def test_the_model_is_the_one_with_the_lowest_validation_loss(training, tmp_path, monkeypatch):
     workflow, seen = training(tmp_path), []
     losses = iter([3.0, 1.0, 2.0, 4.0])
 
@@ -128,7 +139,7 @@ def test_the_model_is_the_one_with_the_lowest_validation_loss(training, tmp_path
         seen.append({name: value.clone() for name, value in trainer.method.model.state_dict().items()})
         return {"loss": next(losses)}
 
-    workflow.get("train#handlers")[0].measure = measure
+    monkeypatch.setattr(Validation, "measure", staticmethod(measure))
     workflow.execute()
     assert [same(state, torch.load(tmp_path / "models/model.pt")) for state in seen] == [False, True, False, False]
 
@@ -184,14 +195,19 @@ def test_one_step_of_the_full_size_paper_recipe(tmp_path, knees):
     sizes = [round(sum(tensor.numel() for tensor in network.parameters()) / 1e6, 1) for network in networks]
     assert sizes == [54.5, 54.5, 2.8, 2.8]
     before = [next(network.parameters()).clone() for network in networks]
-    trainer.state.iteration = 1
-    assert set(trainer._iteration(trainer, batch)) == {"cycle", "gan", "seg", "discriminator"}
+    assert set(trainer.learn(0, {key: value[:1] for key, value in batch.items()})) == {
+        "cycle",
+        "gan",
+        "seg",
+        "discriminator",
+    }
     for network, old in zip(networks, before, strict=True):  # Adam's first step is as long as its rate
         assert (next(network.parameters()) - old).abs().max().item() == pytest.approx(0.0002, rel=0.01)
 
 
 def test_supervised_training_has_no_translation_branch(tmp_path, knees):
-    susan.supervised(knees / "source", tmp_path / "run", recipe="paper,small", max_steps=2)
+    write_json(tmp_path / "tiny.json", TINY_PAPER)
+    susan.supervised(knees / "source", tmp_path / "run", recipe=f"paper,{tmp_path / 'tiny.json'}", max_steps=2)
     network = json.loads((tmp_path / "run/configs/inference.json").read_text())["network_def"]
     assert (network["blocks"], network["translation"]) == ("pix2pix", None)
     assert not any("translation" in name for name in torch.load(tmp_path / "run/models/model.pt"))
@@ -209,9 +225,16 @@ def test_three_neighbouring_slices_train_segment_and_translate(training, tmp_pat
     assert np.argmax(likeness) == 1
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_a_cuda_run_segments_as_the_cpu_does(training, tmp_path, knees):
-    training(tmp_path / "run", device="cuda", precision="auto", max_steps=50).execute()
-    for device in ("cpu", "cuda"):
-        susan.segment(knees / "target" / "images", tmp_path / device, model=tmp_path / "run", device=device)
-    assert (voxels(tmp_path / "cpu/knee010_seg.nii.gz") == voxels(tmp_path / "cuda/knee010_seg.nii.gz")).mean() > 0.99
+def test_handlers_may_be_listed_in_any_order(training, tmp_path):
+    handlers = json.loads((BUNDLE_ROOT / "configs/train.json").read_text())["train"]["handlers"]
+    handlers.append({"_target_": "susan.engines.TranslatorSnapshots"})
+    training(tmp_path, max_steps=2, **{"train#handlers": handlers[::-1]}).get("train#trainer").run()
+    history = torch.load(tmp_path / "checkpoints/last.pt")["history"]
+    scalars = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("validation/loss")
+    assert [row["step"] for row in history["validations"]] == [event.step for event in scalars] == [1, 2]
+    assert sorted(path.stem for path in tmp_path.glob("checkpoints/forward/*")) == ["1", "2"]
+
+
+def test_training_changes_the_level_of_no_logger(training, tmp_path):
+    training(tmp_path, max_steps=1).get("train#trainer").run()
+    assert logging.getLogger("ignite.engine.engine.SusanTrainer").level == logging.NOTSET

@@ -19,9 +19,19 @@ from susan.training.cohort import Cohort
 
 
 class Atlases(Cohort):
-    """Without `labels`, they are named by their numbers. Only knees may be mirrored: other labels can name a side.
+    """The labelled scans that are registered to each case. Only knees may be mirrored, as other labels can name a side.
 
-    Registrations are kept in `warp_dir` or, without one, below `output_dir`.
+    Args:
+        source_dir: The scans, with their label maps.
+        output_dir: The folder of the batch.
+        warp_dir: Where registrations are kept. With None, they are kept below `output_dir`.
+        labels: The names of labels 1 to N. With None, they are named by their numbers.
+        label_map: Renumbers stored labels.
+        jobs: How many registrations run at a time, or None for up to four.
+        orientation: The true axes of the scans' files, where their headers are wrong or empty.
+
+    Raises:
+        UsageError: elastix is not installed, or the scans cannot be used. The message lists every fault.
     """
 
     PURPOSE = "used as atlases"
@@ -34,10 +44,11 @@ class Atlases(Cohort):
         labels: str | list[str] | None,
         label_map: dict[int, int],
         jobs: int | None,
+        orientation: str | None = None,
     ) -> None:
         require_extra("registration", "registering atlases")
         names = label_names(labels) if labels else usual_names(stored_labels(Path(source_dir), label_map))
-        super().__init__(source_dir, None, names, needs_target=False, label_map=label_map)
+        super().__init__(source_dir, None, names, needs_target=False, label_map=label_map, orientation=orientation)
         members = sorted(self.source, key=lambda member: member.digest)
         self.digest = hashlib.sha256(repr([member.digest for member in members]).encode()).hexdigest()
         self.trained_on = {member.image_digest: "source" for member in members}
@@ -54,7 +65,7 @@ class Atlases(Cohort):
 
 
 def stored_labels(folder: Path, label_map: dict[int, int]) -> set[int]:
-    """Of labelled scans. Faults are left to the cohort's check, which names them all."""
+    """Return the labels in a folder's label maps. Faults are left to the cohort's check, which names them all."""
     found: set[int] = set()
     for _, case in labelled_pairs(folder)[0]:
         with suppress(ScanError):

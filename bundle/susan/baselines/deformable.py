@@ -15,12 +15,15 @@ from susan.registration.resample import coarsened, resampled
 
 # Sizes are shares of the field of view, so that they suit any anatomy.
 WORKING_PIXELS = 144
-SMOOTHING, NEIGHBOURHOOD = 0.005, 0.1  # before edges are taken, and within which their strength is evened out
+SMOOTHING = 0.005  # before edges are taken
+NEIGHBOURHOOD = 0.1  # within which their strength is evened out
 MARGIN = 0.1  # around an atlas's labels; what lies further out differs too much between people to help
 CONTROL_POINTS = 10  # across the field of view, at the last level
-AFFINE_LEVELS, SPLINE_LEVELS = (4, 2), (4, 2, 1)  # in working pixels; at coarser ones, registrations went astray
+AFFINE_LEVELS = (4, 2)  # in working pixels; at coarser ones, registrations go astray
+SPLINE_LEVELS = (4, 2, 1)
 # Short steps keep the last level from bending anatomy to fit noise. A bending penalty gained little, and is slow.
-AFFINE_STEPS, SPLINE_STEPS = (1, 0.7), (1, 1, 0.25)
+AFFINE_STEPS = (1, 0.7)
+SPLINE_STEPS = (1, 1, 0.25)
 BINS = 16
 AFFINE = {"MaximumNumberOfIterations": 120, "NumberOfSpatialSamples": 1500}
 SPLINE = {"MaximumNumberOfIterations": (80, 100, 80), "NumberOfSpatialSamples": 2500}
@@ -43,9 +46,11 @@ class Warp:
 
     @classmethod
     def linear(cls, matrix: np.ndarray) -> "Warp":
+        """Return the warp that applies one matrix."""
         return cls(matrix, np.eye(4), np.zeros(0), np.zeros(0))
 
     def transform(self) -> Any:
+        """Return the warp as a transform of SimpleITK."""
         import SimpleITK as sitk
 
         steps: list[Any] = [sitk.AffineTransform(one[:3, :3].ravel(), one[:3, 3]) for one in (self.after, self.before)]
@@ -57,7 +62,7 @@ class Warp:
 
 
 def working_copy(scan: Volume) -> Volume:
-    """What is registered: the strength of edges against those around them, from 0 to 1, in slice order and coarser.
+    """Return what is registered: the strength of edges against those around them, from 0 to 1, on a coarser grid.
 
     On intensities, shading and the inverted contrast of fat drew registrations off by millimetres.
     """
@@ -72,21 +77,31 @@ def working_copy(scan: Volume) -> Volume:
 
 
 def centred(moving: Grid, fixed: Grid, mirrored: bool = False) -> np.ndarray:
-    """Puts the middle of one field of view on the other's."""
+    """Return the matrix that puts the middle of one field of view on the other's."""
     there, here = (apply_affine(grid.affine, (np.array(grid.shape) - 1) / 2) for grid in (moving, fixed))
     return from_matvec(np.eye(3), there) @ (MIRROR if mirrored else np.eye(4)) @ from_matvec(np.eye(3), -here)
 
 
 def surroundings(labels: Volume, working: Grid) -> np.ndarray:
-    """The part of a working copy that its labels, with a margin, cover."""
+    """Return the part of a working copy that its labels, with a margin, cover."""
     inside = resampled(Volume(labels.array > 0, labels.grid), working, is_linear=True) > 0
     return ndimage.distance_transform_edt(~inside, working.spacing) <= MARGIN * _field_mm(working)
 
 
 def deform(moving: Volume, region: np.ndarray, fixed: Volume, mirror: bool = False) -> Warp:
-    """Both are working copies. Only what lies under the `region` of `moving` is compared.
+    """Register one working copy to another.
 
-    With `mirror`, the mirror image of `moving` is taken where it fits better.
+    Args:
+        moving: The atlas.
+        region: Only what lies under this part of `moving` is compared.
+        fixed: The scan.
+        mirror: Whether the mirror image of `moving` is taken where it fits better.
+
+    Returns:
+        The warp from the scan to the atlas.
+
+    Raises:
+        ScanError: The registration drifted off.
     """
     frame = from_matvec(fixed.grid.directions)  # in which the spline's lattice lies along the axes
     (spans,) = ndimage.find_objects(region.view(np.uint8))
@@ -96,29 +111,31 @@ def deform(moving: Volume, region: np.ndarray, fixed: Volume, mirror: bool = Fal
     for mirrored in (False, True)[: 1 + mirror]:
         after = centred(box, fixed.grid, mirrored) @ frame
         placed = moving.moved(np.linalg.inv(after))
-        if affine := _affine(placed, framed, _under(region, placed, framed, np.eye(4))):
-            moved = resampled(placed, framed.grid, _matrix(affine), is_linear=True)
+        if affine := _register_affine(placed, framed, _move_region(region, placed, framed, np.eye(4))):
+            moved = resampled(placed, framed.grid, _to_matrix(affine), is_linear=True)
             fits.append((similarity(moved, fixed.array), after, placed, affine))
     if not fits:
         raise ScanError("the affine registration drifted off")
     _, after, placed, affine = max(fits, key=lambda fit: fit[0])
     lattice_mm = np.maximum(_field_mm(fixed.grid) / CONTROL_POINTS, 2 * fixed.grid.spacing)
-    settings = SPLINE | _levels(placed, framed, SPLINE_LEVELS, SPLINE_STEPS)
+    settings = SPLINE | _plan_levels(placed, framed, SPLINE_LEVELS, SPLINE_STEPS)
     settings |= {"FinalGridSpacingInPhysicalUnits": lattice_mm, "GridSpacingSchedule": SPLINE_LEVELS}
     try:
-        spline = elastix(placed, framed, "bspline", settings, affine, _under(region, placed, framed, _matrix(affine)))
+        spline = elastix(
+            placed, framed, "bspline", settings, affine, _move_region(region, placed, framed, _to_matrix(affine))
+        )
     except RuntimeError:
         raise ScanError("the B-spline registration drifted off") from None
     lattice = np.concatenate(numbers(spline, "GridSize", "GridOrigin", "GridSpacing", "GridDirection"))
-    return Warp(_matrix(affine) @ np.linalg.inv(frame), after, lattice, *numbers(spline, "TransformParameters"))
+    return Warp(_to_matrix(affine) @ np.linalg.inv(frame), after, lattice, *numbers(spline, "TransformParameters"))
 
 
-def _under(region: np.ndarray, moving: Volume, fixed: Volume, to_moving: np.ndarray) -> np.ndarray:
+def _move_region(region: np.ndarray, moving: Volume, fixed: Volume, to_moving: np.ndarray) -> np.ndarray:
     return resampled(Volume(region, moving.grid), fixed.grid, to_moving, is_linear=True) > 0.5
 
 
 def similarity(moved: np.ndarray, fixed: np.ndarray) -> float:
-    """The share of the entropy of `fixed` that `moved` explains. Its NaN voxels, out of view, explain none."""
+    """Return the share of the entropy of `fixed` that `moved` explains. NaN voxels, out of view, explain none."""
     seen = np.isfinite(moved)
     joint = np.histogram2d(moved[seen], fixed[seen], BINS, [(0, 1)] * 2)[0]
 
@@ -130,19 +147,19 @@ def similarity(moved: np.ndarray, fixed: np.ndarray) -> float:
     return (entropy(joint.sum(1)) + whole - entropy(joint)) / whole * float(seen.mean()) if whole > 0 else 0.0
 
 
-def _affine(moving: Volume, fixed: Volume, region: np.ndarray) -> Parameters | None:
+def _register_affine(moving: Volume, fixed: Volume, region: np.ndarray) -> Parameters | None:
     try:
         found = elastix(
-            moving, fixed, "affine", AFFINE | _levels(moving, fixed, AFFINE_LEVELS, AFFINE_STEPS), region=region
+            moving, fixed, "affine", AFFINE | _plan_levels(moving, fixed, AFFINE_LEVELS, AFFINE_STEPS), region=region
         )
     except RuntimeError:
         return None
-    linear = _matrix(found)[:3, :3]
+    linear = _to_matrix(found)[:3, :3]
     stretch = np.exp(np.abs(np.log(np.linalg.svd(linear, compute_uv=False))).max())
     return found if stretch < MAX_STRETCH and np.linalg.det(linear) > 0 else None
 
 
-def _matrix(affine: Parameters) -> np.ndarray:
+def _to_matrix(affine: Parameters) -> np.ndarray:
     values, centre = numbers(affine, "TransformParameters", "CenterOfRotationPoint")
     linear = values[:9].reshape(3, 3)
     return from_matvec(linear, centre + values[9:] - linear @ centre)
@@ -152,8 +169,8 @@ def _field_mm(grid: Grid) -> float:
     return float((grid.spacing * grid.shape).max())
 
 
-def _levels(moving: Volume, fixed: Volume, levels: tuple[int, ...], steps: tuple[float, ...]) -> dict[str, Any]:
-    """Thick slices are blurred no more, in millimetres, than the pixels within them."""
+def _plan_levels(moving: Volume, fixed: Volume, levels: tuple[int, ...], steps: tuple[float, ...]) -> dict[str, Any]:
+    """Return the pyramid's settings. Thick slices are blurred no more, in millimetres, than the pixels in them."""
     settings: dict[str, Any] = {"NumberOfResolutions": len(levels), "NumberOfHistogramBins": BINS}
     settings["MaximumStepLength"] = np.array(steps) * _field_mm(fixed.grid) / WORKING_PIXELS
     for name, volume in (("Moving", moving), ("Fixed", fixed)):

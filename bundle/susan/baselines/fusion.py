@@ -14,8 +14,8 @@ NEIGHBOURHOOD = 6.0  # working pixels
 LEAST_ERROR = 1e-3  # squared
 
 
-class Carrier:
-    """Resamples by one warp. That is worked out on the `working` grid alone, since a spline is slow and smooth."""
+class WarpResampler:
+    """Resamples volumes by one warp. That is worked out on the `working` grid alone, as a spline is slow and smooth."""
 
     def __init__(self, warp: Warp, working: Grid) -> None:
         import SimpleITK as sitk
@@ -25,15 +25,16 @@ class Carrier:
         )
 
     def image(self, volume: Volume, grid: Grid) -> np.ndarray:
-        """NaN where it does not reach."""
-        return _resampled(volume, grid, self.field, "sitkLinear", np.nan)
+        """Return the image on `grid`, with NaN where it does not reach."""
+        return _resample(volume, grid, self.field, "sitkLinear", np.nan)
 
     def labels(self, volume: Volume, grid: Grid) -> np.ndarray:
-        return _resampled(volume, grid, self.field, "sitkLabelLinear", UNSEEN)
+        """Return the labels on `grid`, with `UNSEEN` where they do not reach."""
+        return _resample(volume, grid, self.field, "sitkLabelLinear", UNSEEN)
 
 
 def local_weights(moved: np.ndarray, fixed: Volume, grid: Grid) -> np.ndarray:
-    """On `grid`, one over the error with which a registered atlas predicts the working copy `fixed` around a voxel.
+    """Return, on `grid`, one over the error with which a registered atlas predicts `fixed` around each voxel.
 
     The prediction is the mean of `fixed` wherever the atlas has the same value, so the contrasts may differ.
     """
@@ -45,7 +46,7 @@ def local_weights(moved: np.ndarray, fixed: Volume, grid: Grid) -> np.ndarray:
     errors = np.full(moved.shape, 2 * fixed.array.var(), np.float32)
     errors[seen] = (means[bins] - fixed.array[seen]) ** 2
     near = ndimage.gaussian_filter(errors, NEIGHBOURHOOD * fixed.grid.spacing.min() / fixed.grid.spacing)
-    return _resampled(Volume(1 / (near + LEAST_ERROR), fixed.grid), grid, sitk.Transform(), "sitkLinear", 1)
+    return _resample(Volume(1 / (near + LEAST_ERROR), fixed.grid), grid, sitk.Transform(), "sitkLinear", 1)
 
 
 class Vote:
@@ -55,14 +56,16 @@ class Vote:
         self.sums = np.zeros((classes, *shape), np.float32)
 
     def add(self, labels: np.ndarray, weights: np.ndarray | float = 1.0) -> None:
+        """Count one atlas's labels."""
         for label, total in enumerate(self.sums):
             np.add(total, weights, out=total, where=labels == label)
 
     def winners(self) -> np.ndarray:
+        """Return the label with the most weight at each voxel."""
         return self.sums.argmax(0).astype(np.uint8)
 
     def agreement(self, mask: np.ndarray) -> list[float]:
-        """The Dice of the mean voter with `mask`, for each label after the background."""
+        """Return the Dice of the mean voter with `mask`, for each label after the background."""
         voters = self.sums.sum(0).clip(min=1e-9)
         found = []
         for label, total in enumerate(self.sums[1:], 1):
@@ -81,15 +84,14 @@ def _geometry(grid: Grid) -> tuple[list[Any], ...]:
     )
 
 
-def _resampled(volume: Volume, grid: Grid, transform: Any, interpolator: str, outside: float) -> np.ndarray:
+def _resample(volume: Volume, grid: Grid, transform: Any, interpolator: str, outside: float) -> np.ndarray:
     import SimpleITK as sitk
 
     image = sitk.GetImageFromArray(volume.array.T)
-    (size, *target) = _geometry(grid)
-    for place, value in zip(
-        (image.SetOrigin, image.SetSpacing, image.SetDirection), _geometry(volume.grid)[1:], strict=True
-    ):
-        place(value)
-    return sitk.GetArrayFromImage(
-        sitk.Resample(image, size, transform, getattr(sitk, interpolator), *target, outside)
-    ).T
+    _, origin, spacing, direction = _geometry(volume.grid)
+    image.SetOrigin(origin)
+    image.SetSpacing(spacing)
+    image.SetDirection(direction)
+    size, *target = _geometry(grid)
+    result = sitk.Resample(image, size, transform, getattr(sitk, interpolator), *target, outside)
+    return sitk.GetArrayFromImage(result).T

@@ -8,7 +8,7 @@ from monai.transforms import Transform
 
 from susan.analysis.verdict import atlas_doubts
 from susan.baselines.deformable import similarity, working_copy
-from susan.baselines.fusion import UNSEEN, Carrier, Vote, local_weights
+from susan.baselines.fusion import UNSEEN, Vote, WarpResampler, local_weights
 from susan.baselines.store import Registrations
 from susan.errors import ScanError, UsageError
 from susan.io.volume import Volume
@@ -20,7 +20,14 @@ METHODS = ("multi-atlas", "direct")
 class RegisterAtlasesd(Transform):
     """Adds "pred", a mask on the grid of "scan", and "doubts".
 
-    The `method` "multi-atlas" is a locally weighted vote. "direct" takes the one atlas that matches the scan best.
+    Args:
+        registrations: The atlases, and the store of their warps.
+        names: The names of labels 1 to N.
+        method: "multi-atlas" is a locally weighted vote. "direct" takes the one atlas that matches the scan best.
+
+    Raises:
+        UsageError: `method` is neither of those.
+        ScanError: No atlas could be registered to the scan.
     """
 
     def __init__(self, registrations: Registrations, names: Sequence[str], method: str) -> None:
@@ -31,15 +38,17 @@ class RegisterAtlasesd(Transform):
         self.is_direct = str(method) == "direct"
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        scan, grid = data["scan"], data["scan"].grid.sliced()
+        scan = data["scan"]
+        grid = scan.grid.sliced()
         fixed = working_copy(scan)
         found = self.registrations.onto(fixed)
-        plain, weighted = (Vote(len(self.names) + 1, grid.shape) for _ in range(2))
+        plain = Vote(len(self.names) + 1, grid.shape)
+        weighted = Vote(len(self.names) + 1, grid.shape)
         matches: list[float] = []
         for atlas, warp in ((one.atlas, one.warp) for one in found if one.warp):
-            carrier = Carrier(warp, fixed.grid)
-            moved = carrier.image(atlas.image, fixed.grid)
-            labels = carrier.labels(atlas.read_labels(), grid)
+            resampler = WarpResampler(warp, fixed.grid)
+            moved = resampler.image(atlas.image, fixed.grid)
+            labels = resampler.labels(atlas.read_labels(), grid)
             plain.add(labels)
             matches.append(similarity(moved, fixed.array))
             if not self.is_direct:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import time
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -24,22 +25,37 @@ DEFAULT_JOBS = 4  # at most: each process takes over 1 GB for ITK alone
 
 @dataclass(eq=False)
 class Atlas:
+    """A labelled scan. Its labels are read when they are needed, so that they take no memory in between."""
+
     image: Volume  # a working copy
     read_labels: Callable[[], Volume]
 
     @cached_property
     def region(self) -> np.ndarray:
+        """The part of `image` that registration compares."""
         return surroundings(self.read_labels(), self.image.grid)
 
 
-class Registered(NamedTuple):
+class Registration(NamedTuple):
+    """The result of registering one atlas to one scan."""
+
     atlas: Atlas
     warp: Warp | None  # None where it failed
     seconds: float
 
 
 class Registrations:
-    """Keeps its results in `folder`. With `mirror`, an atlas may be of the other side of the body."""
+    """Registers atlases to scans, and keeps each result on disk.
+
+    Args:
+        atlases: The atlases.
+        folder: Where the results are kept.
+        mirror: Whether an atlas may be of the other side of the body.
+        jobs: How many registrations run at a time, or None for up to four.
+
+    Raises:
+        UsageError: `jobs` is not a whole number from 1.
+    """
 
     def __init__(self, atlases: Sequence[Atlas], folder: Path, mirror: bool, jobs: int | None = None) -> None:
         if jobs is not None and (type(jobs) is not int or jobs < 1):
@@ -49,16 +65,14 @@ class Registrations:
         self.mirror = mirror
         self.jobs = min(jobs or min(cpu_count(), DEFAULT_JOBS), len(atlases))
 
-    def onto(self, fixed: Volume) -> list[Registered]:
-        """`fixed` is a working copy."""
+    def onto(self, fixed: Volume) -> list[Registration]:
+        """Return each atlas's registration to the working copy `fixed`. Those that are missing or damaged are made."""
         paths = [self._path(atlas, fixed) for atlas in self.atlases]
-        due = {
-            path: (atlas.image, atlas.region)
-            for path, atlas in zip(paths, self.atlases, strict=True)
-            if not path.exists()
-        }
-        Parallel(self.jobs, max_nbytes=None)(delayed(_register)(*due[path], fixed, self.mirror, path) for path in due)
-        return [_loaded(atlas, path) for atlas, path in zip(self.atlases, paths, strict=True)]
+        due = {path: atlas for path, atlas in zip(paths, self.atlases, strict=True) if not _is_whole(path)}
+        Parallel(self.jobs, max_nbytes=None)(
+            delayed(_register)(atlas.image, atlas.region, fixed, self.mirror, path) for path, atlas in due.items()
+        )
+        return [_read_registration(atlas, path) for atlas, path in zip(self.atlases, paths, strict=True)]
 
     def _path(self, atlas: Atlas, fixed: Volume) -> Path:
         digest = hashlib.sha256(repr([__version__, self.mirror]).encode() + atlas.region.tobytes())
@@ -79,7 +93,15 @@ def _register(moving: Volume, region: np.ndarray, fixed: Volume, mirror: bool, p
     write_bytes(path, buffer.getvalue())
 
 
-def _loaded(atlas: Atlas, path: Path) -> Registered:
+def _is_whole(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (FileNotFoundError, zipfile.BadZipFile):
+        return False
+
+
+def _read_registration(atlas: Atlas, path: Path) -> Registration:
     with np.load(path) as stored:
         parts = [stored[field.name] for field in fields(Warp) if field.name in stored]
-        return Registered(atlas, Warp(*parts) if parts else None, float(stored["seconds"]))
+        return Registration(atlas, Warp(*parts) if parts else None, float(stored["seconds"]))

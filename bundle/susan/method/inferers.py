@@ -111,7 +111,7 @@ class SlabSynthesiser(Inferer):
         results = []
         for group in middles.split(max(1, SLAB_PIXELS // volume[0].numel())):
             stacks = torch.stack([neighbours(volume, index, network.slices) for index in group])
-            results.append(network.whole(stacks.contiguous(memory_format=torch.channels_last)))
+            results.append(network.draw_slices(stacks.contiguous(memory_format=torch.channels_last)))
         slabs = torch.cat(results)
         if network.outputs > 1:
             # Neighbours share a slice. Each is tilted to meet the other there, or the seams would show as stripes.

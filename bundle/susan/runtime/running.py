@@ -28,6 +28,8 @@ OPTIONAL_IDS = (
     "intensity",
     "empty_share",
     "criterion",
+    "validations",
+    "checkpoint_steps",
     "cartilage_def",
     "least_certainty",
     "kind",

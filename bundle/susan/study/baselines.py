@@ -9,7 +9,7 @@ from susan.analysis.anatomy import remove_specks
 from susan.analysis.metrics import dice
 from susan.baselines.atlases import Atlases
 from susan.baselines.deformable import Warp, centred, working_copy
-from susan.baselines.fusion import UNSEEN, Carrier, Vote
+from susan.baselines.fusion import UNSEEN, Vote, WarpResampler
 from susan.cases.copies import MASK_SUFFIX
 from susan.cases.inputs import labelled_scans
 from susan.io.atomic import write_bytes
@@ -18,11 +18,12 @@ from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan
 from susan.io.volume import Volume
 
-ORACLE, UNREGISTERED = "oracle", "unregistered"
+ORACLE = "oracle"
+UNREGISTERED = "unregistered"
 
 
 def write_baselines(atlases: Atlases, test: Path, masks: Path) -> list[float]:
-    """Registers all atlases to all `test` scans. Returns the seconds of each registration.
+    """Register all atlases to all `test` scans, write both kinds of mask, and return each registration's seconds.
 
     The oracle is the one registered atlas with the best mean Dice against the reference. In the unregistered vote, the
     fields of view are only centred on each other.
@@ -38,9 +39,10 @@ def write_baselines(atlases: Atlases, test: Path, masks: Path) -> list[float]:
         for atlas, warp, spent in atlases.registrations.onto(fixed):
             labels = atlas.read_labels()
             seconds.append(spent)
-            vote.add(Carrier(Warp.linear(centred(labels.grid, truth.grid)), fixed.grid).labels(labels, truth.grid))
+            centring = Warp.linear(centred(labels.grid, truth.grid))
+            vote.add(WarpResampler(centring, fixed.grid).labels(labels, truth.grid))
             if warp:
-                mask = Carrier(warp, fixed.grid).labels(labels, truth.grid)
+                mask = WarpResampler(warp, fixed.grid).labels(labels, truth.grid)
                 found = np.nanmean([dice(mask == label, truth.array == label) for label in range(1, classes)])
                 if found > highest:
                     best = np.where(mask == UNSEEN, 0, mask)

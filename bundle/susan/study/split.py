@@ -18,25 +18,43 @@ from susan.io.volume import Volume
 from susan.training.cohort import Member
 
 TEST_SHARE = 20 / 60  # of the target subjects
-SOURCE, LEFT_OUT, TRAINING, TEST = PARTS = ("source", "left-out", "training", "test")
+SOURCE = "source"
+LEFT_OUT = "left-out"  # source scans of the test subjects
+TRAINING = "training"
+TEST = "test"
+PARTS = (SOURCE, LEFT_OUT, TRAINING, TEST)
 LEAST_SUBJECTS = 2  # in each part but LEFT_OUT
 
 
 @dataclass
-class Placed:
+class Placement:
+    """A scan, the part that it goes to, and its neutral name there."""
+
     member: Member
     part: str
     name: str
 
 
 def subject_of(member: Member) -> str:
+    """Return a scan's subject or, where none is known, its name."""
     return member.image.subject or pair_key(member.image.name)
 
 
 def split(
     source: Sequence[Member], target: Sequence[Member], seed: int, never_test: Collection[str], other_people: bool
-) -> list[Placed]:
-    """Source scans of a test subject are left out, unless the cohorts are of `other_people` whose names only clash."""
+) -> list[Placement]:
+    """Choose a third of the target's subjects for testing, and give every scan its part.
+
+    Args:
+        source: The labelled source scans. Those of a test subject are left out.
+        target: The labelled target scans.
+        seed: Of the choice.
+        never_test: Subjects that may not be chosen.
+        other_people: Whether the cohorts are of different people, whose names only clash.
+
+    Raises:
+        UsageError: A part would be too small, a test scan has a copy elsewhere, or `never_test` names no subject.
+    """
     subjects = sorted({subject_of(member) for member in target})
     if unknown := sorted(set(never_test) - set(subjects)):
         raise UsageError(f"--never_test takes subjects of TARGET, such as {subjects[0]}; got {', '.join(unknown)}")
@@ -51,19 +69,20 @@ def split(
             if not is_tested and member.image_digest in tested_scans:
                 raise UsageError(f"{member.image.name} is a copy of a test scan under another subject's name")
             name = f"subject{numbers[subject_of(member)]:03}-scan{index:03}"
-            placed.append(Placed(member, of_tested if is_tested else usual, name))
+            placed.append(Placement(member, of_tested if is_tested else usual, name))
     for part in (SOURCE, TRAINING, TEST):
-        if (count := subjects_in(placed, part)) < LEAST_SUBJECTS:
+        if (count := count_subjects(placed, part)) < LEAST_SUBJECTS:
             raise UsageError(f"too few subjects: the {part} part would have {count}, and needs {LEAST_SUBJECTS}")
     return placed
 
 
-def subjects_in(placed: Sequence[Placed], part: str) -> int:
+def count_subjects(placed: Sequence[Placement], part: str) -> int:
+    """Return the number of subjects in a part."""
     return len({subject_of(one.member) for one in placed if one.part == part})
 
 
-def write_parts(folder: Path, placed: Sequence[Placed], label_map: dict[int, int]) -> None:
-    """As folder/<part>/images and labels, with folder/split.csv as the key."""
+def write_parts(folder: Path, placed: Sequence[Placement], label_map: dict[int, int]) -> None:
+    """Write the scans into folder/<part>/images and labels, with folder/split.csv as the key."""
     for one in tqdm(placed, "Copying", unit="scan", leave=False, disable=None):
         image, labels = (folder / one.part / kind / f"{one.name}.nii.gz" for kind in ("images", "labels"))
         if one.member.label and not labels.exists():

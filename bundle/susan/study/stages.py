@@ -30,13 +30,14 @@ from susan.runtime.workflows import Workflow
 from susan.study.arms import ARMS, SWEEP
 from susan.study.baselines import write_baselines
 from susan.study.fcn_score import FcnScorer
-from susan.study.split import LEFT_OUT, PARTS, SOURCE, TEST, split, subjects_in, write_parts
+from susan.study.split import LEFT_OUT, PARTS, SOURCE, TEST, count_subjects, split, write_parts
 from susan.study.tables import write_study
 from susan.training.cohort import Cohort
 from susan.training.run_folder import CHECKPOINT
 
 FORMAT = 1
-TRAINING_SHARE, REGISTRATION_SHARE = 0.7, 0.2  # of a time budget; the rest is for segmenting and scoring
+TRAINING_SHARE = 0.7  # of a time budget
+REGISTRATION_SHARE = 0.2  # the rest is for segmenting and scoring
 LEAST_ATLASES = 5
 CURVE_SCANS = 3  # whose FCN-score is followed over training
 logger = logging.getLogger(__name__)
@@ -58,6 +59,18 @@ class Settings:
 
 
 class Study:
+    """Trains, applies and compares all methods of the paper.
+
+    Args:
+        output: The study's folder. A study that was begun there is resumed.
+        settings: What shapes the result.
+        device: Where the networks run, or None for the default.
+        jobs: How many registrations run at a time, or None for up to four.
+
+    Raises:
+        UsageError: A number is out of its range.
+    """
+
     def __init__(self, output: Path, settings: Settings, device: str | None = None, jobs: int | None = None) -> None:
         numbers = {
             "minutes": settings.minutes,
@@ -83,14 +96,28 @@ class Study:
         self.labels: list[str] = []
 
     def run(self, source: Path, target: Path) -> Outcome:
+        """Run the stages that are not finished, and write the tables.
+
+        Args:
+            source: Labelled scans of the source contrast.
+            target: Labelled scans of the target contrast.
+
+        Returns:
+            The outcome, whose rows are the paper's table 3.
+
+        Raises:
+            UsageError: The data cannot be used, or the folder holds something other than this study.
+            SusanError: A training stopped, or a method gave no mask at all.
+        """
         require_extra("registration", "the study")
         settings = self.settings
         label_map = parse_label_map(self.settings.label_map)
         self.labels = label_names(settings.labels or usual_names(stored_labels(source, label_map)))
-        cohorts = [self._checked(name, folder, label_map) for name, folder in (("SOURCE", source), ("TARGET", target))]
-        if {one.image_digest for one in cohorts[0].source} & {one.image_digest for one in cohorts[1].source}:
+        sources = self._check_cohort("SOURCE", source, label_map).source
+        targets = self._check_cohort("TARGET", target, label_map).source
+        if {one.image_digest for one in sources} & {one.image_digest for one in targets}:
             raise UsageError("SOURCE and TARGET share a scan; they must be of two contrasts")
-        placed = split(cohorts[0].source, cohorts[1].source, settings.seed, settings.never_test, settings.other_people)
+        placed = split(sources, targets, settings.seed, settings.never_test, settings.other_people)
         record = asdict(settings) | {"format": FORMAT, "size": self.size, "never_test": sorted(settings.never_test)}
         record["data"] = [[one.part, one.name, one.member.digest] for one in placed]
         self._refuse_differences(record)
@@ -98,20 +125,20 @@ class Study:
             write_json(self.output / "study.json", record)
             write_parts(self.data, placed, label_map)
             for name in ARMS:
-                self._stage(f"train-{name}", partial(self._train, name))
+                self._run_stage(f"train-{name}", partial(self._train, name))
                 if name != "fcn":
-                    self._stage(name, partial(self._segment, name))
-            self._stage("atlases", self._choose_atlases)
-            self._stage("registrations", self._register_all)
+                    self._run_stage(name, partial(self._segment, name))
+            self._run_stage("atlases", self._choose_atlases)
+            self._run_stage("registrations", self._register_all)
             for method in METHODS:
-                self._stage(method, partial(self._fuse, method))
-            self._stage("fcn-real", lambda: self._scorer.real(labelled_scans(self.data / TEST)))
+                self._run_stage(method, partial(self._fuse, method))
+            self._run_stage("fcn-real", lambda: self._scorer.real(labelled_scans(self.data / TEST)))
             for name in SWEEP:
-                self._stage(f"fcn-{name}", partial(self._fcn_score, name))
-            facts = {"Size": self.size} | {f"Subjects, {part}": subjects_in(placed, part) for part in PARTS}
+                self._run_stage(f"fcn-{name}", partial(self._score_translations, name))
+            facts = {"Size": self.size} | {f"Subjects, {part}": count_subjects(placed, part) for part in PARTS}
             return write_study(self.output, self.labels, self.results, facts)
 
-    def _checked(self, name: str, folder: Path, label_map: dict[int, int]) -> Cohort:
+    def _check_cohort(self, name: str, folder: Path, label_map: dict[int, int]) -> Cohort:
         if self.output.resolve().is_relative_to(folder.resolve()):
             raise UsageError(f"OUTPUT must lie outside {name}")
         try:
@@ -127,7 +154,7 @@ class Study:
         elif any(not path.name.startswith(".") for path in self.output.glob("*")):
             raise UsageError(f"{self.output} is not empty and holds no study; choose a new folder")
 
-    def _stage(self, name: str, work: Callable[[], dict[str, Any]]) -> None:
+    def _run_stage(self, name: str, work: Callable[[], dict[str, Any]]) -> None:
         path = self.output / "stages" / f"{name}.json"
         if not path.exists():
             logger.info("Stage %s", name)
@@ -145,8 +172,8 @@ class Study:
         checkpoint = load_tensors(run / CHECKPOINT)
         return {"steps": checkpoint["step"], "minutes": checkpoint["seconds"] / 60, "warnings": outcome.warnings}
 
-    def _timed(self, name: str, command: Callable[[Path, Path], Outcome]) -> dict[str, Any]:
-        """An interrupted batch starts again, or its time would be too short."""
+    def _time_batch(self, name: str, command: Callable[[Path, Path], Outcome]) -> dict[str, Any]:
+        """Time a batch over the test scans. One that was interrupted starts again, or its time would be too short."""
         shutil.rmtree(self.masks / name, ignore_errors=True)
         start = time.perf_counter()
         rows = command(self.data / TEST / "images", self.masks / name).rows
@@ -156,18 +183,18 @@ class Study:
         return {"seconds": seconds, "doubted": sum(row.status != "ok" for row in rows)}
 
     def _segment(self, name: str) -> dict[str, Any]:
-        return self._timed(name, partial(susan.segment, model=self.runs / name, device=self.device))
+        return self._time_batch(name, partial(susan.segment, model=self.runs / name, device=self.device))
 
-    def _atlases(self, folder: Path) -> Atlases:
+    def _open_atlases(self, folder: Path) -> Atlases:
         return Atlases(folder, self.output, self.output / "registrations", self.labels, {}, self.jobs)
 
     def _choose_atlases(self) -> dict[str, Any]:
-        """All source scans, or as many as the budget allows by the time that one registration takes."""
+        """Take all source scans, or as many as the budget allows by the time that one registration takes."""
         pairs = labelled_scans(self.data / SOURCE)
         tests = labelled_scans(self.data / TEST)
         count = self.settings.atlases or len(pairs)
         if self.settings.minutes and not self.settings.atlases:
-            whole = self._atlases(self.data / SOURCE).registrations
+            whole = self._open_atlases(self.data / SOURCE).registrations
             (trial,) = Registrations(whole.atlases[:1], whole.folder, whole.mirror).onto(
                 working_copy(read_scan(tests[0][0]))
             )
@@ -182,7 +209,7 @@ class Study:
         return {"count": min(count, len(pairs))}
 
     def _register_all(self) -> dict[str, Any]:
-        seconds = write_baselines(self._atlases(self.data / "atlases"), self.data / TEST, self.masks)
+        seconds = write_baselines(self._open_atlases(self.data / "atlases"), self.data / TEST, self.masks)
         return {"seconds": float(np.mean(seconds))}
 
     def _fuse(self, method: str) -> dict[str, Any]:
@@ -191,7 +218,7 @@ class Study:
             options = {"warp_dir": self.output / "registrations", "method": method, "labels": self.labels}
             return Workflow([BUNDLE_ROOT / "configs" / "register.json"], **folders, **options).execute()
 
-        result = self._timed(method, register)
+        result = self._time_batch(method, register)
         registering = self.results["atlases"]["count"] * self.results["registrations"]["seconds"]
         return result | {"seconds": result["seconds"] + registering}
 
@@ -199,8 +226,8 @@ class Study:
     def _scorer(self) -> FcnScorer:
         return FcnScorer(self.runs / "fcn", self.device)
 
-    def _fcn_score(self, name: str) -> dict[str, Any]:
-        """On as many source scans as there are test scans: those left out, where there are any."""
+    def _score_translations(self, name: str) -> dict[str, Any]:
+        """Score as many source scans as there are test scans. They are those left out, where there are any."""
         folder = self.data / (LEFT_OUT if (self.data / LEFT_OUT).exists() else SOURCE)
         scans = labelled_scans(folder)[: len(labelled_scans(self.data / TEST))]
         curve = list(self._scorer.over_training(self.runs / name, scans[:CURVE_SCANS]))

@@ -27,17 +27,22 @@ Results = dict[str, dict[str, Any]]
 
 
 def write_study(folder: Path, labels: Sequence[str], results: Results, facts: dict[str, Any]) -> Outcome:
-    def compared(output: str, titles: dict[str, str]) -> BySubject:
+    """Compare the masks in a study's folder, and write its tables and its report."""
+
+    def compare(output: str, titles: dict[str, str]) -> BySubject:
         methods = [f"{title}={folder / 'masks' / name}" for name, title in titles.items()]
         return BySubject(susan.compare(folder / "data" / TEST, folder / output, *methods, labels=labels).rows)
 
-    scores = compared("comparison", METHODS)
-    sweep = compared("sweep", {name: ARMS[name].title for name in SWEEP})
+    scores = compare("comparison", METHODS)
+    sweep = compare("sweep", {name: ARMS[name].title for name in SWEEP})
     names: dict[Any, str] = {**dict(enumerate(labels, 1)), MEAN: "mean"}
     tables = {
         "table2": ("Table 2: the weight of the segmentation branch", _table_2(sweep, names, results)),
         "table3": ("Table 3: accuracy", _table_3(scores, names)),
-        "differences": ("Mean Dice of the default recipe, minus that of each other method", _differences(scores)),
+        "differences": (
+            "Mean Dice of the default recipe, minus that of each other method",
+            _differences(scores, MEAN if len(labels) > 1 else 1),
+        ),
         "times": ("Training, and time a scan", _times(results)),
     }
     for name, (_, rows) in tables.items():
@@ -46,11 +51,11 @@ def write_study(folder: Path, labels: Sequence[str], results: Results, facts: di
     plots = curve_plots({ARMS[name].title: results[f"fcn-{name}"]["curve"] for name in SWEEP})
     page = {"facts": facts | {"Atlases": results["atlases"]["count"]}, "tables": dict(tables.values()), "plots": plots}
     report = write_page(folder / "report.html", "study.html", warnings=warnings, **page)
-    text = "\n\n".join(f"{title}\n\n{_markdown(rows)}" for title, rows in tables.values())
+    text = "\n\n".join(f"{title}\n\n{_format_markdown(rows)}" for title, rows in tables.values())
     return Outcome(text + "\n", report, rows=tables["table3"][1], warnings=warnings)
 
 
-def _spread(values: Any) -> str:
+def _format_spread(values: Any) -> str:
     values = np.array(values)[~np.isnan(values)]
     if infinite := np.isinf(values).sum():
         return f"inf in {infinite} of {len(values)}"
@@ -60,11 +65,11 @@ def _spread(values: Any) -> str:
 def _table_2(sweep: BySubject, names: dict[Any, str], results: Results) -> list[Row]:
     def fcn(name: str) -> Row:
         found = results[f"fcn-{name}"]
-        return {"FCN-score": _spread(found["all"]), "FCN-score within labels": _spread(found["labelled"])}
+        return {"FCN-score": _format_spread(found["all"]), "FCN-score within labels": _format_spread(found["labelled"])}
 
     dice = {f"{names[label]} Dice": methods for (metric, label), methods in sweep.values.items() if metric == "dice"}
     rows = [
-        {"Weight": weight} | fcn(name) | {column: _spread(own[ARMS[name].title]) for column, own in dice.items()}
+        {"Weight": weight} | fcn(name) | {column: _format_spread(own[ARMS[name].title]) for column, own in dice.items()}
         for name, weight in SWEEP.items()
     ]
     return [*rows, {"Weight": "real test scans"} | fcn("real") | dict.fromkeys(dice, "")]
@@ -74,11 +79,12 @@ def _table_3(scores: BySubject, names: dict[Any, str]) -> list[Row]:
     keys = [(metric, label) for label in names for metric in SHORT if label != MEAN or metric == "dice"]
     columns = {f"{names[key[1]]} {SHORT[key[0]]}": scores.values[key] for key in keys if key in scores.values}
     return [
-        {"Method": title} | {name: _spread(own[title]) for name, own in columns.items()} for title in METHODS.values()
+        {"Method": title} | {name: _format_spread(own[title]) for name, own in columns.items()}
+        for title in METHODS.values()
     ]
 
 
-def _differences(scores: BySubject) -> list[Row]:
+def _differences(scores: BySubject, label: object) -> list[Row]:
     tests = [row for row in scores.tests() if row["metric"] == "dice" and row["first"] == METHODS["default"]]
     return [
         {
@@ -90,7 +96,7 @@ def _differences(scores: BySubject) -> list[Row]:
             "p, Holm": f"{row['p_holm']:.2g}",
         }
         for row in tests
-        if row["label"] == tests[-1]["label"]
+        if row["label"] == label
     ]
 
 
@@ -105,6 +111,6 @@ def _times(results: Results) -> list[Row]:
     ]
 
 
-def _markdown(rows: list[Row]) -> str:
+def _format_markdown(rows: list[Row]) -> str:
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(str, row.values()) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

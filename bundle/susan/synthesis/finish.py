@@ -14,7 +14,11 @@ GREY_LEVELS = 1024  # at least, up to the mean of the tissue; finer steps would 
 
 
 class FinishSynthesisd(Transform):
-    """`intensity` is the signal of air in the target scans, and how far their tissue is above it."""
+    """Gives "pred" the intensities of the target scans, and the axis order of the scan that it was drawn from.
+
+    Args:
+        intensity: The signal of air in the target scans, and how far their tissue is above it.
+    """
 
     def __init__(self, intensity: list[float]) -> None:
         self.air, self.level = intensity

@@ -16,7 +16,12 @@ from susan.runtime.workflows import Workflow
 
 
 class CartilageFocus:
-    """The region within `margin_mm` of the cartilage that the shipped model finds, or None where it has doubts."""
+    """Finds the region around a scan's cartilage with the shipped knee model.
+
+    Args:
+        margin_mm: How far the region reaches beyond the cartilage.
+        device: Where the knee model runs.
+    """
 
     def __init__(self, margin_mm: float, device: torch.device | str) -> None:
         self.margin_mm = margin_mm
@@ -28,6 +33,7 @@ class CartilageFocus:
         return Workflow([config], cases=[], device=self.device, patella=True).get("evaluator")
 
     def __call__(self, case: Case) -> Volume | None:
+        """Return the region as a mask, or None where the model fails or has doubts."""
         try:
             with unwrapped():
                 data = self._segmenter.process({"image": case})

@@ -15,7 +15,9 @@ from susan.reports.training import Example, write_training_report
 from susan.runtime import ranks
 from susan.runtime.workflows import Workflow
 from susan.synthesis.pairs import Pairs
+from susan.synthesis.patch_mlp import PatchMLP
 from susan.synthesis.trainer import SynthesisTrainer
+from susan.training.metadata import describe_slices
 from susan.training.run_folder import UNFINISHED, RunFolder
 from susan.transforms.load_scan import as_tensor
 
@@ -24,6 +26,8 @@ NO_GAIN = "training ended too early or failed: on held-out slices the model is n
 
 
 class SynthesisFolder(RunFolder):
+    """The run folder of a synthesis model. It takes the arguments of `RunFolder`."""
+
     MODEL_CONFIGS = ("inference.json",)
 
     def _write_model_configs(self, configs: Path) -> None:
@@ -31,22 +35,23 @@ class SynthesisFolder(RunFolder):
         write_json(configs / "inference.json", read_json(self.templates / "inference.json") | model)
         metadata = read_json(self.templates / "metadata.json")
         network = self.launch.parser.get_parsed_content("network_def")
-        side = getattr(network, "size", 64)
         formats = metadata["network_data_format"]
-        for tensor, count, size in (
-            (formats["inputs"]["image"], network.slices, side),
-            (formats["outputs"]["pred"], network.outputs, side - 2 * network.margin),
-        ):
-            tensor |= {
-                "num_channels": count,
-                "spatial_shape": [size] * 2,
-                "channel_def": dict.fromkeys(range(count), "slice"),
-            }
+        formats["inputs"]["image"] |= describe_slices(network.slices)
+        formats["outputs"]["pred"] |= describe_slices(network.outputs)
+        if isinstance(network, PatchMLP):  # the others take any size
+            formats["inputs"]["image"]["spatial_shape"] = [network.size] * 2
+            formats["outputs"]["pred"]["spatial_shape"] = [network.block] * 2
         write_json(configs / "metadata.json", metadata)
 
 
 class SynthesisJob:
-    """The aligned scans wait in the run folder for a resume. They are patients' images, so they go when it ends."""
+    """Aligns the pairs, trains in a run folder, judges the result, and writes the report.
+
+    The aligned scans wait in the run folder for a resume. They are patients' images, so they go when the run ends.
+
+    Args:
+        trainer: The trainer, with its run folder and that folder's pairs.
+    """
 
     def __init__(self, trainer: SynthesisTrainer) -> None:
         self.trainer = trainer
@@ -55,6 +60,15 @@ class SynthesisJob:
         self.aligned = self.folder.path / STATE_FOLDER / "aligned"
 
     def run(self) -> Outcome:
+        """Begin or resume the run, and take it to its end.
+
+        Returns:
+            The outcome, whose rows are the validations.
+
+        Raises:
+            UsageError: A pair cannot be aligned, the folder holds something other than this run, or torchrun began it.
+            SusanError: Training stopped. The report then says why.
+        """
         if ranks.count() > 1:
             raise UsageError("synthesis trains in one process; start it without torchrun")
         with self.folder.opened(self._align):
@@ -62,13 +76,13 @@ class SynthesisJob:
             try:
                 self.trainer.run()
             except SusanError as error:
-                self._report([str(error)], [])
+                self._write_report([str(error)], [])
                 raise
             chosen = self.trainer.history.chosen
             gain = 10 * np.log10(chosen["loss of a line"] / chosen["loss"])
             warnings = [] if gain > 0 else [f"WARNING: {NO_GAIN}. Its images will be marked `check`."]
             if self.pairs.aligned:
-                self._report(warnings, self._examples())
+                self._write_report(warnings, self._make_examples())
                 self.folder.finish([NO_GAIN] if warnings else [])
             self._forget_scans()
         summary = (
@@ -93,8 +107,8 @@ class SynthesisJob:
         if self.aligned.exists():
             shutil.rmtree(self.aligned)
 
-    def _examples(self) -> list[Example]:
-        """From the saved bundle, so that a run that could not be used fails here."""
+    def _make_examples(self) -> list[Example]:
+        """Make the report's pictures with the saved bundle, so that a run that could not be used fails here."""
         device = self.trainer.state.device
         examples = []
         bundle = Workflow([self.folder.path / "configs" / "inference.json"], cases=[], device=device).get("evaluator")
@@ -106,7 +120,7 @@ class SynthesisJob:
             examples.append(Example(comparison(*(Volume(one, pair.grid) for one in (given, found, true))), ""))
         return examples
 
-    def _report(self, warnings: list[str], examples: list[Example]) -> None:
+    def _write_report(self, warnings: list[str], examples: list[Example]) -> None:
         agreements = [pair.agreement for pair in self.pairs.aligned]
         facts = {"Pairs": len(agreements), "Anatomy that matches": f"{min(agreements):.0%} to {max(agreements):.0%}"}
         facts["Pairs with weight on cartilage"] = sum(pair.focus is not None for pair in self.pairs.aligned)

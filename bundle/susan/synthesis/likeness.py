@@ -18,29 +18,30 @@ MAX_SIGNATURE_OFF = 0.2
 MAX_SPACING_RATIO = 1.6
 
 
-class Seen(TypedDict):
-    """The scans that were trained on."""
+class TrainingScans(TypedDict):
+    """What the scans that a model learned from were like. Its config stores this as "seen"."""
 
     plane: str
     slice_mm: list[float]  # the least and the greatest spacing
     signatures: list[list[float]]
 
 
-def signature(scan: Volume) -> list[float]:
-    """How the tissue's intensities are spread, whatever their scale and the coil's shading."""
+def measure_signature(scan: Volume) -> list[float]:
+    """Return how the tissue's intensities are spread, whatever their scale and the coil's shading."""
     array = remove_shading(coarsened(scan, SIGNATURE_MM)).array
     return np.log(np.percentile(array[array > TISSUE], PERCENTILES)).round(3).tolist()
 
 
-def describe(scans: Sequence[tuple[str, float, list[float]]]) -> Seen:
-    """From the plane, slice spacing and signature of each."""
+def describe_scans(scans: Sequence[tuple[str, float, list[float]]]) -> TrainingScans:
+    """Sum up the training scans, from the plane, slice spacing and signature of each."""
     planes, spacings, signatures = zip(*scans, strict=True)
-    return Seen(plane=planes[0], slice_mm=[min(spacings), max(spacings)], signatures=list(signatures))
+    return TrainingScans(plane=planes[0], slice_mm=[min(spacings), max(spacings)], signatures=list(signatures))
 
 
-def likeness_doubts(scan: Volume, seen: Seen) -> list[Doubt]:
+def likeness_doubts(scan: Volume, seen: TrainingScans) -> list[Doubt]:
+    """Return a doubt for each way in which `scan` is unlike those `seen` in training."""
     doubts = []
-    (least, most) = seen["slice_mm"]
+    least, most = seen["slice_mm"]
     spacing = scan.grid.spacing[scan.grid.slice_axis]
     if scan.grid.plane != seen["plane"]:
         doubts.append(f"the scan is {scan.grid.plane}, but the model learned from {seen['plane']} scans")
@@ -49,6 +50,6 @@ def likeness_doubts(scan: Volume, seen: Seen) -> list[Doubt]:
         doubts.append(
             f"its slices are {spacing:.2g} mm apart; the nearest that the model learned from is {nearest:.2g}"
         )
-    if np.abs(np.subtract(seen["signatures"], signature(scan))).mean(1).min() > MAX_SIGNATURE_OFF:
+    if np.abs(np.subtract(seen["signatures"], measure_signature(scan))).mean(1).min() > MAX_SIGNATURE_OFF:
         doubts.append("its intensities are unlike those that the model learned from: check the sequence")
     return [Doubt(Cause.UNLIKE_TRAINING, text) for text in doubts]

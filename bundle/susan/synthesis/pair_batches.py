@@ -17,7 +17,7 @@ FOCUS_SHARE = 0.75  # of the patches, where a pair has a focus
 FLAT_WEIGHT = 0.05  # beside the squared change from slice to slice
 
 
-class Part(NamedTuple):
+class PairRegion(NamedTuple):
     """A pair, the slices of it whose target may be seen, and where there is tissue in those."""
 
     pair: AlignedPair
@@ -26,14 +26,21 @@ class Part(NamedTuple):
 
 
 class PairBatches(torch.utils.data.Dataset):
-    """In a batch, "image" is what `network` takes, and "target" `size` pixels a side of its answer, or NaN.
+    """Batches of patches, for training or for validation.
 
-    "focus" is 1 at those of its pixels that matter most.
+    In a batch, "image" is what the network takes, "target" is its answer or NaN, and "focus" is 1 at the pixels of that
+    which matter most.
 
     Args:
-        held_out: The share of subjects that is kept for validation. With fewer than `least_subjects`, a band of slices
-            in every pair is kept instead.
-        augment: Favour patches with detail; mirror, turn and zoom them a little; vary scale and contrast.
+        pairs: The pairs, which must be aligned before the first batch is taken.
+        network: It says how many slices go in and come out, and what margin it needs.
+        size: The side of a target patch, in pixels.
+        batch_size: The number of patches in a batch.
+        held_out: The share of subjects that is kept for validation.
+        least_subjects: With fewer subjects than this, a band of slices in every pair is kept instead.
+        seed: Of the split and the patches.
+        validation: Whether the patches come from what is kept, or from the rest.
+        augment: Whether to favour patches with detail, mirror, turn and zoom them a little, and vary their contrast.
     """
 
     def __init__(
@@ -59,7 +66,8 @@ class PairBatches(torch.utils.data.Dataset):
         self.augment = augment
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[PairRegion]:
+        """The region of each pair that patches may be cut from."""
         subjects = list(dict.fromkeys(pair.subject for pair in self.pairs.aligned))
         random = np.random.default_rng([self.seed, 0])
         parts = []
@@ -75,11 +83,11 @@ class PairBatches(torch.utils.data.Dataset):
                 is_kept[:] = pair.subject in kept
             allowed = is_kept == self.validation
             if (usable := tissue & allowed[:, None, None]).any():
-                centres = random.choice(np.argwhere(usable) * (1, 4, 4), CENTRES, p=self._chances(pair, usable))
-                parts.append(Part(pair, allowed, centres.astype(np.int16)))
+                centres = random.choice(np.argwhere(usable) * (1, 4, 4), CENTRES, p=self._weigh_centres(pair, usable))
+                parts.append(PairRegion(pair, allowed, centres.astype(np.int16)))
         return parts
 
-    def _chances(self, pair: AlignedPair, usable: np.ndarray) -> np.ndarray:
+    def _weigh_centres(self, pair: AlignedPair, usable: np.ndarray) -> np.ndarray:
         weights = np.full(usable.sum(), FLAT_WEIGHT)
         if self.augment:
             change = np.diff(pair.voxels[1, :, ::4, ::4].astype(np.float32), axis=0, prepend=np.nan)
@@ -99,7 +107,7 @@ class PairBatches(torch.utils.data.Dataset):
         side = self.size + 2 * margin
         cut = [self._cut(random, side * 3 // 2 if self.augment else side) for _ in range(self.batch_size)]
         parts = [torch.from_numpy(np.stack(one)).float() for one in zip(*cut, strict=True)]
-        image, *answers = _varied(parts, side, random) if self.augment else parts
+        image, *answers = _augment(parts, side, random) if self.augment else parts
         target, focus = (one[..., margin : margin + self.size, margin : margin + self.size] for one in answers)
         return {"image": image, "target": target, "focus": focus.clamp(0, 1)}
 
@@ -113,18 +121,18 @@ class PairBatches(torch.utils.data.Dataset):
         sizes = (self.network.slices, side, side)
         wanted = [at + np.arange(size) - size // 2 for at, size in zip(centre, sizes, strict=True)]
         taken = [one.clip(0, size - 1) for one, size in zip(wanted, shape, strict=True)]
-        both = _taken(pair.voxels, taken)
+        both = _take_box(pair.voxels, taken)
         depth, rows, columns = (one == other for one, other in zip(wanted, taken, strict=True))
         middle = slice((sizes[0] - self.network.outputs) // 2, (sizes[0] + self.network.outputs) // 2)
         known = (depth & allowed[taken[0]])[middle, None, None] & rows[:, None] & columns
         focus = np.zeros((1, side, side), bool)  # that of the middle slice serves for all
         if pair.focus is not None:
-            focus = _taken(pair.focus, [centre[:1], *taken[1:]])
+            focus = _take_box(pair.focus, [centre[:1], *taken[1:]])
         return both[0], np.where(known, both[1, middle], np.float16("nan")), focus
 
 
-def _taken(array: np.ndarray, indices: list[np.ndarray]) -> np.ndarray:
-    """Along the last three axes, by runs of indices that may repeat at their ends."""
+def _take_box(array: np.ndarray, indices: list[np.ndarray]) -> np.ndarray:
+    """Index the last three axes, by runs of indices that may repeat at their ends."""
     depth, rows, columns = (slice(one[0], one[-1] + 1) for one in indices)
     array = array[..., depth, rows, columns].view(np.ndarray)
     for axis, one in enumerate(indices, -3):
@@ -132,8 +140,8 @@ def _taken(array: np.ndarray, indices: list[np.ndarray]) -> np.ndarray:
     return array
 
 
-def _varied(parts: list[torch.Tensor], side: int, random: np.random.Generator) -> list[torch.Tensor]:
-    """The image, and what must move with it."""
+def _augment(parts: list[torch.Tensor], side: int, random: np.random.Generator) -> list[torch.Tensor]:
+    """Move the image, the target and the focus alike, cut them to `side`, and vary the image's contrast."""
     image = parts[0]
     count = len(parts[0])
     angle = random.normal(0, 0.15, count)

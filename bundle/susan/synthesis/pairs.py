@@ -25,7 +25,7 @@ from susan.io.volume import Volume
 from susan.registration.intensity import standardised, tissue_range
 from susan.registration.resample import resampled
 from susan.registration.rigid import align
-from susan.synthesis.likeness import describe, signature
+from susan.synthesis.likeness import describe_scans, measure_signature
 from susan.training.cohort import Member
 
 MAX_SPACING_RATIO = 1.3  # of a target scan's voxels against the median
@@ -36,9 +36,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class AlignedPair:
-    """`voxels` holds both scans, standardised, on `grid`. The second is NaN where either has no data.
+    """Two scans of one knee on one grid.
 
-    `focus` marks the voxels that matter most, where there are such.
+    `voxels` holds both, standardised. The second is NaN where either has no data. `focus` marks the voxels that matter
+    most, where there are such.
     """
 
     voxels: np.ndarray
@@ -49,9 +50,19 @@ class AlignedPair:
 
 
 class Pairs:
-    """Scans to synthesise from (`source`) and to (`target`), paired by name. `learned` is what inference needs.
+    """The scans to synthesise from (`source`) and to (`target`), paired by name. `learned` is what inference needs.
 
-    `focus` finds the region that matters most in a source scan.
+    Args:
+        source_dir: The thick-slice scans.
+        target_dir: The high-resolution scans of the same knees.
+        series: Chooses among the series of `source_dir`.
+        to_series: Chooses among those of `target_dir`.
+        echo: Which volume to take where a scan holds several, from 1.
+        focus: Finds the region that matters most in a source scan.
+        orientation: The true axes of the files in both folders, where their headers are wrong or empty.
+
+    Raises:
+        UsageError: The scans cannot be trained on. The message lists every fault.
     """
 
     def __init__(
@@ -62,6 +73,7 @@ class Pairs:
         to_series: object = None,
         echo: int | None = None,
         focus: Focus | None = None,
+        orientation: str | None = None,
     ) -> None:
         self.focus = focus
         self.source: list[Member] = []
@@ -71,8 +83,11 @@ class Pairs:
         if source_dir is None or target_dir is None:  # MONAI's property check builds every item, with no folder set
             return
         require_extra("registration", "aligning pairs")
-        sides = [chosen_scans(source_dir, series, echo), chosen_scans(target_dir, to_series, echo)]
-        cases, faults = _paired(*([case for case in side if not case.skipped] for side in sides))
+        sides = [
+            chosen_scans(source_dir, series, echo, orientation=orientation),
+            chosen_scans(target_dir, to_series, echo, orientation=orientation),
+        ]
+        cases, faults = _pair_cases(*([case for case in side if not case.skipped] for side in sides))
         seen = []
         intensities = []
         for both in tqdm(cases, "Checking", unit="pair", leave=False, disable=None):
@@ -83,26 +98,34 @@ class Pairs:
                 except ScanError as error:
                     faults.append(f"{side} {case.name}: {error}")
             if len(scans) == 2 and self._add(both, scans):
-                seen.append(
-                    (scans[0].grid.plane, round(float(self.source[-1].grid.spacing[0]), 2), signature(scans[0]))
-                )
+                slice_mm = round(float(self.source[-1].grid.spacing[0]), 2)
+                seen.append((scans[0].grid.plane, slice_mm, measure_signature(scans[0])))
                 intensities.append(tissue_range(scans[1].array))
             elif len(scans) == 2:
                 faults.append(f"{both[0].name}: FROM and TO are the same scan")
-        if faults := faults + self._misfits():
+        faults += self._find_misfits()
+        if faults:
             raise UsageError("\n  ".join(["the data cannot be trained on:", *faults]))
         spacing = np.median([one.grid.spacing for one in self.target], 0)
         intensity = np.mean(intensities, 0)
-        self.learned = {"spacing": spacing.round(6).tolist(), "intensity": intensity.tolist(), "seen": describe(seen)}
+        self.learned = {
+            "spacing": spacing.round(6).tolist(),
+            "intensity": intensity.tolist(),
+            "seen": describe_scans(seen),
+        }
 
     def align(self, folder: Path) -> None:
-        """Fills `aligned`, from files in `folder` so that memory does not grow with the cohort."""
+        """Align every pair, and fill `aligned`. The voxels stay in `folder`, so that a cohort takes no memory.
+
+        Raises:
+            UsageError: The scans of a pair do not show the same knee.
+        """
         faults = []
         members = sorted(zip(self.source, self.target, strict=True), key=lambda both: both[0].digest)
         for source, target in tqdm(members, "Aligning", unit="pair", leave=False, disable=None):
             voxels, focus, record = (folder / f"{source.digest}{suffix}" for suffix in (".npy", ".focus", ".json"))
             if not record.exists():
-                write_json(record, _aligned(source, target, voxels, self.focus))
+                write_json(record, _align_pair(source, target, voxels, self.focus))
             found = read_json(record)
             if found["fault"]:
                 faults.append(f"{source.image.name}: {found['fault']}")
@@ -116,6 +139,7 @@ class Pairs:
         logger.info("Checked and aligned %d pair%s.", len(members), "s" * (len(members) > 1))
 
     def _add(self, cases: tuple[Case, Case], scans: list[Volume]) -> bool:
+        """Add a pair to `source` and `target`, and return whether its two scans differ."""
         plane = scans[0].grid.plane
         digests = [hashlib.sha256(scan.in_slice_order(plane).tobytes()).hexdigest() for scan in scans]
         grids = [scan.grid.sliced(plane) for scan in scans]
@@ -126,7 +150,7 @@ class Pairs:
         self.target.append(Member(cases[1], None, grids[1], digests[1]))
         return digests[0] != digests[1]
 
-    def _misfits(self) -> list[str]:
+    def _find_misfits(self) -> list[str]:
         counts = Counter(one.digest for one in self.target)
         faults = []
         if len(planes := sorted({one.grid.plane for one in self.source})) > 1:
@@ -145,7 +169,7 @@ class Pairs:
         ]
 
 
-def _paired(sources: list[Case], targets: list[Case]) -> tuple[list[tuple[Case, Case]], list[str]]:
+def _pair_cases(sources: list[Case], targets: list[Case]) -> tuple[list[tuple[Case, Case]], list[str]]:
     if not sources or not targets:
         return [], [f"no scan to train on in {'TO' if sources else 'FROM'}"]
     if len(sources) == len(targets) == 1:
@@ -163,7 +187,8 @@ def _paired(sources: list[Case], targets: list[Case]) -> tuple[list[tuple[Case, 
     return named.pairs + rest.pairs, faults + named.ambiguous
 
 
-def _aligned(source: Member, target: Member, path: Path, focus: Focus | None) -> dict[str, Any]:
+def _align_pair(source: Member, target: Member, path: Path, focus: Focus | None) -> dict[str, Any]:
+    """Write the voxels of an aligned pair to `path`, and return its record."""
     moving = read_scan(source.image)
     fixed = read_scan(target.image)
     found = align(moving, fixed)

@@ -11,10 +11,17 @@ from susan.networks.initialisation import he_initialise
 
 
 class PatchMLP(nn.Module):
-    """From (batch, `slices`, `size`, `size`) to (batch, 1, `block`, `block`).
+    """A fully connected network from (batch, `slices`, `size`, `size`) to (batch, 1, `block`, `block`).
 
     Args:
-        tile: So many blocks a side are worked out at once in `whole`. It bounds memory.
+        slices: The odd number of slices in a patch.
+        size: The side of a patch, in pixels.
+        block: The side of the square in its middle that is drawn.
+        widths: The sizes of the hidden layers.
+        tile: So many blocks a side are worked out at once in `draw_slices`. It bounds memory.
+
+    Raises:
+        ValueError: The block would not lie in the middle of the patch.
     """
 
     outputs = 1
@@ -38,9 +45,9 @@ class PatchMLP(nn.Module):
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
         return self.rest(self.first(patches.flatten(1))).view(-1, 1, self.block, self.block)
 
-    def whole(self, stacks: torch.Tensor) -> torch.Tensor:
-        """The same for every block of whole slices. The first layer is then a convolution with a stride of `block`."""
-        (count, _, height, width) = stacks.shape
+    def draw_slices(self, stacks: torch.Tensor) -> torch.Tensor:
+        """Draw every block of whole slices. The first layer is then a convolution with a stride of `block`."""
+        count, _, height, width = stacks.shape
         margin = self.margin
         step = self.tile * self.block
         padding = (margin, margin + -width % self.block, margin, margin + -height % self.block)

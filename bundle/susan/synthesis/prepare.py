@@ -11,14 +11,22 @@ from susan.io.geometry import MAX_VOXELS, MIN_SLICES
 from susan.io.volume import Volume
 from susan.registration.intensity import standardised
 from susan.registration.resample import refined, respaced
-from susan.synthesis.likeness import Seen, likeness_doubts
+from susan.synthesis.likeness import TrainingScans, likeness_doubts
 from susan.transforms.load_scan import as_tensor, current_grid
 
 
 class PrepareSynthesisd(Transform):
-    """Resamples "image", in slice order, to `spacing` by B-spline. A scan unlike those `seen` gets "doubts"."""
+    """Standardises "image", which is in slice order, resamples it by B-spline, and adds "doubts".
 
-    def __init__(self, spacing: Sequence[float], seen: Seen) -> None:
+    Args:
+        spacing: The voxel size of the synthetic image, in millimetres.
+        seen: What the training scans were like. A scan that is unlike them is doubted.
+
+    Raises:
+        ScanError: The synthetic image would be too large or too thin.
+    """
+
+    def __init__(self, spacing: Sequence[float], seen: TrainingScans) -> None:
         self.spacing = np.array(spacing)
         self.seen = seen
 

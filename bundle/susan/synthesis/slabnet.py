@@ -10,10 +10,17 @@ from susan.registration.intensity import SCALE
 
 
 class SlabNet(nn.Module):
-    """A small U-Net over `slices` neighbouring slices, which corrects the middle `outputs` of them in one go.
+    """A small U-Net over neighbouring slices, which corrects the middle ones in one go by adding to them.
 
-    It adds to them. When `gated`, a linear filter first sharpens or smooths them, and the U-Net also gives a factor:
-    with so few channels it could not take away their noise and blur by adding.
+    Args:
+        slices: The number of slices that go in.
+        outputs: The odd number of slices that come out.
+        widths: The channels of the U-Net's levels.
+        gated: A linear filter first sharpens or smooths the slices, and the U-Net also gives a factor. With so few
+            channels it could not take away their noise and blur by adding alone.
+
+    Raises:
+        ValueError: `outputs` is even, or more than `slices`.
     """
 
     margin = 0
@@ -24,6 +31,7 @@ class SlabNet(nn.Module):
             raise ValueError(f"outputs must be odd, and no more than slices; got {outputs=}, {slices=}")
         self.slices = slices
         self.outputs = outputs
+        self.air = -SCALE
         channels = outputs * (1 + gated)
         self.body = RNet(channels, widths, slices, translation=None, per_image_levels=0, fold=2, detail_levels=1)
         nn.init.zeros_(self.body.segmentation_head.weight)
@@ -34,11 +42,12 @@ class SlabNet(nn.Module):
     def forward(self, stacks: torch.Tensor) -> torch.Tensor:
         middle = stacks.narrow(1, (self.slices - self.outputs) // 2, self.outputs)
         found = self.body(stacks)
-        if not self.filter:
+        if self.filter is None:
             return middle + found
-        (gain, offset) = found.chunk(2, 1)
+        gain, offset = found.chunk(2, 1)
         filtered = middle + self.filter(stacks)
-        return torch.addcmul(filtered + offset, gain, filtered + SCALE)  # the factor leaves air, at -SCALE, as it is
+        return torch.addcmul(filtered + offset, gain, filtered - self.air)  # the factor leaves air as it is
 
-    def whole(self, stacks: torch.Tensor) -> torch.Tensor:
+    def draw_slices(self, stacks: torch.Tensor) -> torch.Tensor:
+        """Draw whole slices, which this network does as it does patches."""
         return self(stacks)

@@ -41,7 +41,7 @@ class LeastSquaresGanLoss:
 class SegmentationLoss(nn.Module):
     """Cross entropy, and optionally one minus the batch's mean soft Dice over the labels.
 
-    Masks are one-hot. A pixel's 1 may be a weight instead. A pixel with no class at all is not known, and costs nothing.
+    Masks are one-hot, though a pixel's 1 may be a weight instead. A pixel with no class is unknown, and costs nothing.
 
     Args:
         dice: The weight of the Dice term.
