@@ -6,7 +6,7 @@ BIN := .venv/bin
 
 LABEL_TORCH ?= torch==2.14.1 torchvision==0.29.1
 
-.PHONY: install install-label demo test test-label lint
+.PHONY: install install-label demo test test-label lint gpu-check
 
 install: .venv/installed
 
@@ -39,3 +39,7 @@ test: lint
 
 test-label: install-label
 	.venv-label/bin/python -m pytest tests/label
+
+# This installs nothing, since a machine with a GPU often has no network. Without .venv it takes PYTHON as it is.
+gpu-check:
+	PYTHONPATH="$(CURDIR)/bundle" $(or $(wildcard $(BIN)/python),$(PYTHON)) scripts/gpu_check.py build

@@ -31,12 +31,15 @@ from susan.registration.resample import refined
 PAGE = Path(__file__).parents[1] / "docs/speed.md"
 NNUNET = "nnunetv2==2.8.1"
 BATCH = {"TSE": 10, "DESS": 4}
-DESS_SHAPE, DESS_MM = np.array([384, 384, 160]), np.array([0.3646, 0.3646, 0.7])
+DESS_SHAPE = np.array([384, 384, 160])
+DESS_MM = np.array([0.3646, 0.3646, 0.7])
 HEARTS = 35
 Table = list[list[str]]
 
 
 class Benchmark:
+    """Each public method measures one table of docs/speed.md."""
+
     def __init__(self, output: Path, device: str, rounds: int) -> None:
         self.output = output
         self.device = device
@@ -91,7 +94,9 @@ class Benchmark:
         for recipe, count in (("default", 100), ("paper", 200 if self.device != "cpu" else 3)):
             # The default recipe would compile again when self-training starts, within the timed steps.
             for mode in ("auto", "float32", *["compiled"] * (recipe == "paper" and self.device != "cpu")):
-                run = probe("speed_probe.py", "steps", *self._hearts(1), self.device, recipe, count, mode)
+                source, target, folder = self._hearts(1)
+                data = json.dumps({"source_dir": str(source), "target_dir": str(target), "labels": "myo,lv,rv"})
+                run = probe("speed_probe.py", "steps", folder, self.device, recipe, count, mode, data)
                 table.append([recipe, run["precision"], f"{run['seconds']:.3f}", f"{run['outside']:.1%}"])
         return table
 
@@ -138,9 +143,16 @@ class Benchmark:
 
 
 def probe(script: str, *arguments: object, python: Path | str = sys.executable) -> dict[str, Any]:
+    """Run a script in a process of its own, and return the figures on its last line."""
     output = subprocess.check_output([python, Path(__file__).with_name(script), *map(str, arguments)], text=True)
     print(script, arguments, last := output.splitlines()[-1], file=sys.stderr)
     return json.loads(last)
+
+
+def format_table(table: Table) -> str:
+    """Return a table in Markdown. Its first row is the heading."""
+    head, *rows = (f"| {' | '.join(row)} |" for row in table)
+    return "\n".join([head, "|---" * len(table[0]) + "|", *rows])
 
 
 def read_with_nibabel(path: Path) -> None:
@@ -167,9 +179,8 @@ def main() -> None:
     options = parser.parse_args()
     benchmark = Benchmark(options.output.resolve(), options.device, options.rounds)
     for part in options.parts:
-        head, *rows = getattr(benchmark, part)()
-        lines = [f"| {' | '.join(head)} |", "|---" * len(head) + "|", *(f"| {' | '.join(row)} |" for row in rows)]
-        print(table := "\n".join(lines))
+        table = format_table(getattr(benchmark, part)())
+        print(table)
         write_text(PAGE, re.sub(rf"(<!-- {part} -->\n)(\|.*\n)*", rf"\g<1>{table}\n", PAGE.read_text()))
 
 

@@ -35,15 +35,15 @@ def train(source: str, target: str, run: str, device: str, recipe: str, count: s
     return {"seconds": time.perf_counter() - start}
 
 
-def steps(source: str, target: str, run: str, device: str, recipe: str, count: str, mode: str) -> dict[str, Any]:
+def steps(run: str, device: str, recipe: str, count: str, mode: str, overrides: str) -> dict[str, Any]:
     """The trainer's own loop without its handlers, with self-training on for the usual share of the steps.
 
-    `mode` is a precision, or "compiled".
+    `mode` is a precision, or "compiled". `overrides` is a JSON object, which names the data.
     """
-    settings = {"labels": LABELS, "max_steps": int(count) + WARM_UP_STEPS, "device": device}
+    settings = json.loads(overrides) | {"max_steps": int(count) + WARM_UP_STEPS, "device": device}
     settings |= {"precision": "auto", "compile": True} if mode == "compiled" else {"precision": mode}
     settings |= {"self_training#least_steps": 0, "train#handlers": []}
-    workflow = Workflow(recipe_configs(recipe), source_dir=source, target_dir=target, output_dir=run, **settings)
+    workflow = Workflow(recipe_configs(recipe), output_dir=run, **settings)
     trainer = workflow.get("train#trainer")
     inside = [0.0]
     ends = []
@@ -65,7 +65,6 @@ def steps(source: str, target: str, run: str, device: str, recipe: str, count: s
     for owner, name in ((RNet, "forward"), (RNet, "dual"), (PatchGAN, "forward"), (torch.Tensor, "backward")):
         setattr(owner, name, counted(getattr(owner, name)))
     trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: ends.append((now(), inside[0])))
-    keep_freed_memory()
     trainer.run()
     total, in_networks = (last - first for first, last in zip(ends[WARM_UP_STEPS - 1], ends[-1], strict=True))
     precision = "bfloat16" if trainer.bfloat16 else "float32"
@@ -75,5 +74,6 @@ def steps(source: str, target: str, run: str, device: str, recipe: str, count: s
 
 if __name__ == "__main__":
     jobs: dict[str, Callable[..., dict[str, Any]]] = {"segment": segment, "train": train, "steps": steps}
+    keep_freed_memory()  # as the command line does
     figures = jobs[sys.argv[1]](*sys.argv[2:])
     print(json.dumps(figures | {"gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9}))

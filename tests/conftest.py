@@ -10,6 +10,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cuda", action="store_true", help="let the tests see the machine's GPUs")
+
+
+def pytest_configure(config):
+    """Many tests compare bytes, which only a CPU repeats. So by default no test, and no child of one, sees a GPU."""
+    if not config.getoption("--cuda"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if "SUSAN_DATA" not in os.environ:
