@@ -12,7 +12,9 @@ ROUGH, SMOOTH = 0.22, 0.06
 LEAST_ROUGH, LEAST_SMOOTH = 0.03, 0.05  # shares of the blocks
 WRAP = 0.9  # of the range
 LEAST_WRAPS = 0.001  # share of the pixels
-LEAST_FAILED_FITS = 0.002  # share of the pixels that are not blank
+# Shares of the pixels above zero.
+LEAST_SPIKES, LEAST_DROP_OUTS = 0.004, 0.001
+MOST_DARK = 0.04
 
 
 def apparent_content(array: np.ndarray, slice_axis: int) -> Content:
@@ -26,11 +28,13 @@ def apparent_content(array: np.ndarray, slice_axis: int) -> Content:
     scaled = (slices.clip(low, high) - low) / (high - low)
     steps = np.abs(np.diff(scaled, axis=1))[:, :, 1:], np.abs(np.diff(scaled, axis=2))[:, 1:]
     roughness = _block_means((steps[0] + steps[1]) / 2)
-    if np.mean((roughness > 0) & (roughness < SMOOTH)) < LEAST_SMOOTH:
+    has_edge = _block_means(np.maximum(*steps) > ROUGH) > 0
+    if np.mean((roughness > 0) & (roughness < SMOOTH) & ~has_edge) < LEAST_SMOOTH:
         return Content.MAGNITUDE  # it shows no tissue, so it is no picture of any kind
-    if _has_phase_noise(scaled, roughness) or _has_wraps(scaled, np.maximum(*steps)):
-        return Content.PHASE
-    return Content.MAP if _failed_fits(slices) > LEAST_FAILED_FITS else Content.MAGNITUDE
+    if high > 0 and np.mean(slices < 0) < 0.25 and (_has_spikes(slices) or _has_drop_outs(slices)):
+        return Content.MAP
+    is_phase = _has_phase_noise(scaled, roughness) or _has_wraps(scaled, np.maximum(*steps))
+    return Content.PHASE if is_phase else Content.MAGNITUDE
 
 
 def _block_means(slices: np.ndarray) -> np.ndarray:
@@ -54,15 +58,30 @@ def _has_wraps(scaled: np.ndarray, steps: np.ndarray) -> bool:
     return bool(wraps > max(LEAST_WRAPS, 2 * edges) and max(bottom, top) < min(3 * bottom, 3 * top, 0.2))
 
 
-def _failed_fits(slices: np.ndarray) -> float:
-    """Return the share of lone pixels that are zero amid tissue, or at the very top amid far lower values."""
+def _with_neighbours(slices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the inner pixels, and those above, below, left and right of them."""
+    around = [slices[:, :-2, 1:-1], slices[:, 2:, 1:-1], slices[:, 1:-1, :-2], slices[:, 1:-1, 2:]]
+    return slices[:, 1:-1, 1:-1], np.array(around)
+
+
+def _has_spikes(slices: np.ndarray) -> bool:
+    """A fit to noise runs off, so lone pixels lie far above all tissue, or at the limit where it was cut."""
     filled = slices[slices > 0]
-    if not filled.size or np.mean(slices < 0) > 0.25:
-        return 0.0
-    inner = slices[:, 1:-1, 1:-1]
-    around = slices[:, :-2, 1:-1], slices[:, 2:, 1:-1], slices[:, 1:-1, :-2], slices[:, 1:-1, 2:]
-    tissue = np.percentile(filled[::4], 75)
-    top = filled.max()
-    drop_outs = (inner == 0) & (np.sum([one > tissue / 2 for one in around], 0) >= 3)
-    spikes = (inner == top) & (np.sum([one < top / 2 for one in around], 0) >= 3)
-    return (np.count_nonzero(drop_outs) + np.count_nonzero(spikes)) / filled.size
+    pixels, around = _with_neighbours(slices)
+    is_high = (pixels > 1.5 * np.percentile(filled, 75)) | (pixels == filled.max())
+    is_lone = np.sum(around < pixels / 2, 0) >= 3
+    return np.count_nonzero(is_high & is_lone) > LEAST_SPIKES * filled.size
+
+
+def _has_drop_outs(slices: np.ndarray) -> bool:
+    """A fit that fails, or is not tried, leaves a hole amid usual values. A signal fades before it reaches zero."""
+    filled = slices[slices > 0]
+    lowest, usual = np.percentile(filled, (0.5, 50))
+    dark = np.mean(filled < usual / 5)
+    pixels, around = _with_neighbours(slices)
+    above, below, left, right = around > usual / 2
+    holes = np.count_nonzero((pixels <= 0) & ((above & below) | (left & right))) / filled.size
+    if dark > MOST_DARK or holes <= max(LEAST_DROP_OUTS, dark / 5):
+        return False
+    rims = pixels[(pixels > 0) & (around <= 0).any(0)]
+    return bool(rims.size and np.median(rims) > 1.8 * lowest)  # in a scan that was thresholded, they are the lowest

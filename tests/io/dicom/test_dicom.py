@@ -79,8 +79,8 @@ def test_a_cut_off_slice_is_refused(tmp_path, compress):
 @pytest.mark.parametrize(
     ("second", "listed"),
     [
-        ({"EchoTime": 40}, "2: TE 40 ms"),
-        ({"ImageType": ["ORIGINAL", "PRIMARY", "P"]}, "2: TE 10 ms phase"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "W"]}, "2: TE 10 ms water"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "NORM"]}, "2: TE 10 ms norm"),
         ({"TemporalPositionIdentifier": 2}, "2: TE 10 ms time point 2"),
     ],
 )
@@ -127,7 +127,8 @@ def export(tmp_path):
     dicom_series(tmp_path / "exam", prefix="a", SeriesNumber=1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
     dicom_series(tmp_path / "exam", matrix=sagittal, prefix="b", SeriesNumber=2, SeriesDescription="SAG PD FS")
     dicom_series(tmp_path / "exam", prefix="c", SeriesNumber=3, SeriesDescription="AX T2", Laterality="L")
-    dicom_series(tmp_path / "exam", prefix="d", SeriesNumber=4, SOPClassUID=pydicom.uid.SecondaryCaptureImageStorage)
+    capture = {"SeriesNumber": 4, "SOPClassUID": pydicom.uid.SecondaryCaptureImageStorage}
+    dicom_series(tmp_path / "exam", prefix="d", edit=lambda _, data: data.pop("ImagePositionPatient"), **capture)
     dicom_series(tmp_path / "exam", prefix="e", SeriesNumber=5, Modality="SR")
     dicom_series(tmp_path / "other" / "deep", PatientID="another", StudyInstanceUID="1.9", SeriesNumber=12)
     (tmp_path / "exam" / "notes.txt").write_text("stray")
@@ -175,10 +176,11 @@ def test_a_file_without_a_preamble_is_read(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
-def test_a_path_that_itk_cannot_take_is_refused(tmp_path):
-    dicom_series(tmp_path / os.fsdecode(b"M\xfcller"))
-    with pytest.raises(ScanError, match="UTF-8"):
-        read(tmp_path)
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_path_that_is_not_utf8_is_read(tmp_path, compress):
+    folder = tmp_path / os.fsdecode(b"M\xfcller")
+    dicom_series(folder, edit=lambda _, data: compress and data.compress(pydicom.uid.RLELossless), RescaleSlope=2)
+    assert np.array_equal(read(tmp_path).array, 2 * noise())
 
 
 def test_real_vendor_series_load_as_expected(real_data):
@@ -188,12 +190,11 @@ def test_real_vendor_series_load_as_expected(real_data):
     assert known
     for series, path in [*known, (ambiguous / "series", ambiguous / "expected-magnitude.nii.gz")]:
         expected = nib.load(path)
-        found = read(series, echo=1).on(Grid(expected.shape, expected.affine))
+        found = read(series).on(Grid(expected.shape, expected.affine))
         values = expected.get_fdata()
         scale = values.max() / found.max() if path.parent == ambiguous else 1  # that one has Philips' private scale
         assert np.allclose(found * scale, values, rtol=1e-4), series
     for folder, cause in (
-        (ambiguous / "series", "2 echoes"),
         (cases / "invalid" / "not-a-volume", "not a volume"),
         (cases / "invalid" / "uneven-spacing", "missing at"),
     ):
