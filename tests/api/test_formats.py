@@ -17,6 +17,7 @@ from susan.cases.selection import choose_scans, find_cases
 from susan.errors import UsageError
 from susan.io.dicom.seg import encode_dicom_seg
 from susan.io.geometry import LPS_TO_RAS, Grid
+from susan.io.labels import read_labels
 from susan.io.mesh import TRIANGLE, encode_stl
 from susan.io.read import chosen_volume
 from susan.io.segments import Segment
@@ -148,3 +149,4 @@ def test_every_vendors_series_can_be_referred_to(real_data, tmp_path):
         mask = Volume((noise(source.grid.shape) > 990).astype(np.uint8), source.grid)
         (tmp_path / "a.dcm").write_bytes(encode_dicom_seg(mask, source, [Segment(1, "é", (0, 0, 0))]))
         same_in_world(mask, *seg_volume(tmp_path / "a.dcm"))
+        assert np.array_equal(read_labels(find_cases(tmp_path / "a.dcm")[0]).on(source.grid), mask.array)

@@ -69,6 +69,8 @@ def test_maps_of_a_real_series_are_known_and_no_real_scan_is_taken_for_one(real_
     echoes = read_echoes(only_case(real_data / "knee-scans/multi-echo-dicom"))
     signal = echoes.signal[..., ::6]
     assert {apparent_content(echo, 2) for echo in signal} == {Content.MAGNITUDE}
+    for share in (0.05, 0.15, 0.3):
+        assert apparent_content(signal[0] * (signal[0] > share * signal[0].max()), 2) is Content.MAGNITUDE
     for threshold in (0, 0.05, 0.1, 0.2):
         for limit in (100, 300, 5000):
             assert apparent_content(fit(signal[1:], echoes.times_ms[1:], threshold, limit), 2) is Content.MAP

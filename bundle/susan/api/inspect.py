@@ -38,11 +38,14 @@ def inspect(
         raise UsageError(f"--cases takes a name that ends in .csv, and a scan or folder as input; got {cases}")
     if cases is not None and Path(cases).exists():
         raise UsageError(f"{cases} exists and may hold your edits; delete it or give another name")
-    described = [describe(case) for case in choose_scans(find_cases(Path(input)), series, echo, orientation)]
+    found = choose_scans(find_cases(Path(input)), series, echo, orientation)
+    described = [describe(case) for case in found]
     findings = [finding for finding, _ in described]
     rows = [row for _, row in described]
     usable = findings.count(Finding.USABLE)
     columns = [name for name in SHOWN if any(row.get(name) for row in rows)]
+    if not any(case.number is not None for case in found):  # a file's series only repeats its name
+        columns = [name for name in columns if name != "series"]
     table = [columns] + [[row.get(name, "") for name in columns] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in table if line]

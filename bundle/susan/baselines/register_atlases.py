@@ -61,4 +61,4 @@ class RegisterAtlasesd(Transform):
             scan.notes.append(f"{len(found) - len(matches)} of {len(found)} registrations failed, and have no vote")
         mask = best if self.is_direct else weighted.winners()
         doubts = atlas_doubts(plain.agreement(mask), self.names, len(matches), len(found))
-        return data | {"pred": as_tensor(Volume(mask, grid).on(scan.grid), scan.grid), "doubts": doubts}
+        return data | {"pred": as_tensor(Volume(mask, grid).on(scan.grid), scan.grid), "doubts": scan.doubts + doubts}

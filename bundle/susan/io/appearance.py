@@ -15,6 +15,7 @@ LEAST_WRAPS = 0.001  # share of the pixels
 # Shares of the pixels above zero.
 LEAST_SPIKES, LEAST_DROP_OUTS = 0.004, 0.001
 MOST_DARK = 0.04
+LEAST_RIM = 0.12  # of the way from the lowest value to the usual one
 
 
 def apparent_content(array: np.ndarray, slice_axis: int) -> Content:
@@ -28,12 +29,14 @@ def apparent_content(array: np.ndarray, slice_axis: int) -> Content:
     scaled = (slices.clip(low, high) - low) / (high - low)
     steps = np.abs(np.diff(scaled, axis=1))[:, :, 1:], np.abs(np.diff(scaled, axis=2))[:, 1:]
     roughness = _block_means((steps[0] + steps[1]) / 2)
-    has_edge = _block_means(np.maximum(*steps) > ROUGH) > 0
-    if np.mean((roughness > 0) & (roughness < SMOOTH) & ~has_edge) < LEAST_SMOOTH:
+    is_smooth = (roughness > 0) & (roughness < SMOOTH)
+    if is_smooth.mean() < LEAST_SMOOTH:
         return Content.MAGNITUDE  # it shows no tissue, so it is no picture of any kind
     if high > 0 and np.mean(slices < 0) < 0.25 and (_has_spikes(slices) or _has_drop_outs(slices)):
         return Content.MAP
-    is_phase = _has_phase_noise(scaled, roughness) or _has_wraps(scaled, np.maximum(*steps))
+    largest = np.maximum(*steps)
+    is_smooth &= _block_means(largest > ROUGH) == 0  # a block at the edge of a blank margin is smooth only on average
+    is_phase = is_smooth.mean() >= LEAST_SMOOTH and (_has_phase_noise(scaled, roughness) or _has_wraps(scaled, largest))
     return Content.PHASE if is_phase else Content.MAGNITUDE
 
 
@@ -70,13 +73,13 @@ def _has_spikes(slices: np.ndarray) -> bool:
     pixels, around = _with_neighbours(slices)
     is_high = (pixels > 1.5 * np.percentile(filled, 75)) | (pixels == filled.max())
     is_lone = np.sum(around < pixels / 2, 0) >= 3
-    return np.count_nonzero(is_high & is_lone) > LEAST_SPIKES * filled.size
+    return bool(np.count_nonzero(is_high & is_lone) > LEAST_SPIKES * filled.size)
 
 
 def _has_drop_outs(slices: np.ndarray) -> bool:
     """A fit that fails, or is not tried, leaves a hole amid usual values. A signal fades before it reaches zero."""
     filled = slices[slices > 0]
-    lowest, usual = np.percentile(filled, (0.5, 50))
+    lowest, usual = np.percentile(filled, (0.01, 50))
     dark = np.mean(filled < usual / 5)
     pixels, around = _with_neighbours(slices)
     above, below, left, right = around > usual / 2
@@ -84,4 +87,5 @@ def _has_drop_outs(slices: np.ndarray) -> bool:
     if dark > MOST_DARK or holes <= max(LEAST_DROP_OUTS, dark / 5):
         return False
     rims = pixels[(pixels > 0) & (around <= 0).any(0)]
-    return bool(rims.size and np.median(rims) > 1.8 * lowest)  # in a scan that was thresholded, they are the lowest
+    # In a scan that was thresholded, the pixels around the holes are the lowest of all.
+    return bool(rims.size and np.percentile(rims, 10) - lowest > LEAST_RIM * (usual - lowest))

@@ -207,7 +207,8 @@ def _read(volumes: Sequence[Stored], index: int) -> Volume:
     stored = volumes[index]
     with reading():
         volume = stored.as_volume(stored.read())
-    if not stored.is_posed and stored.header and not (stored.header["qform_code"] or stored.header["sform_code"]):
+    header = stored.header
+    if not (stored.is_posed or header is None or header["qform_code"] or header["sform_code"]):
         volume.notes.append("the header has no orientation, so axes were taken as left, anterior, superior")
     if len(volumes) > 1:
         which = f" ({stored.description})" if stored.description else ""

@@ -49,8 +49,8 @@ def read_sidecar(image: Path) -> Sidecar:
 
 def _times_ms(stated: object) -> tuple[float, ...]:
     try:
-        times = [float(time) for time in (stated if isinstance(stated, list) else [stated])]
-    except (TypeError, ValueError):
+        times = [float(str(time)) for time in (stated if isinstance(stated, list) else [stated])]
+    except ValueError:
         return ()
     if not times or not all(0 < time < float("inf") for time in times):
         return ()

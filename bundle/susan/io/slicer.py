@@ -58,7 +58,7 @@ def encode_slicer(mask: Volume, segments: Sequence[Segment]) -> bytes:
 
 def segment_fields(names: Mapping[int, str], keeps_numbers: bool) -> dict[str, str]:
     """Describe the segments of one layer, given by their stored values, as `merged_segments` reads them."""
-    fields = {}
+    fields: dict[str, str] = {}
     for index, (value, name) in enumerate(names.items()):
         tags = f"{TAG}:{value} {name}|" if keeps_numbers else ""
         own = {"Name": name, "LabelValue": str(value), "Layer": "0", "Tags": tags}

@@ -38,4 +38,4 @@ class FitShaped(Transform):
         doubts = fit_doubts(support, twist) or (
             knee_doubts(knee_signs(fit, mask, scan.array, False)) if fit else [NO_KNEE]
         )
-        return data | {"pred": as_tensor(mask.on(given.grid), given.grid), "doubts": doubts}
+        return data | {"pred": as_tensor(mask.on(given.grid), given.grid), "doubts": given.doubts + doubts}

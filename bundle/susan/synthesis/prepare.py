@@ -40,5 +40,5 @@ class PrepareSynthesisd(Transform):
         meta = {key: image.meta[key] for key in ("original_affine", "spatial_shape")}
         return data | {
             "image": as_tensor(fine.array, fine.grid, meta),
-            "doubts": likeness_doubts(data["scan"], self.seen),
+            "doubts": data.get("doubts", []) + likeness_doubts(data["scan"], self.seen),
         }

@@ -139,13 +139,14 @@ def _fault(path: Path, data: Dataset, syntax: UID, file: BinaryIO) -> str:
         return "a colour (RGB) image, not an MR volume"
     if "MOSAIC" in Tags(data).words("ImageType"):
         return "a Siemens mosaic, with all slices tiled into one image; convert it to NIfTI, as dcm2niix does"
-    if "BitsAllocated" not in data:
+    count = int(data.get("NumberOfFrames") or 1)
+    if "BitsAllocated" not in data or len(data.get("PerFrameFunctionalGroupsSequence") or ()) > count:
         whole = False
     elif syntax.is_deflated:  # unpacking it has shown that it is whole
         whole = True
     elif syntax.is_compressed:
         whole = END_OF_FRAGMENTS in file.read()
     else:
-        needed = int(data.get("NumberOfFrames") or 1) * data.Rows * data.Columns * data.BitsAllocated // 8
+        needed = count * data.Rows * data.Columns * data.BitsAllocated // 8
         whole = path.stat().st_size - file.tell() >= needed + (8 if syntax.is_implicit_VR else 12)
     return "" if whole else f"a file of {path.stat().st_size} bytes is cut off: its header claims more pixels"

@@ -27,7 +27,7 @@ def open_dicom_seg(path: Path) -> list[Stored]:
     """
     with quietly():
         data = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-        if data.get("SegmentationType") != "BINARY" or not data.get("SegmentSequence"):
+        if data.get("SegmentationType") != "BINARY" or not all(map(data.get, ("SegmentSequence", "Rows", "Columns"))):
             raise ScanError("a DICOM segmentation whose segments are not binary; convert it to NIfTI")
         frames = read_frames(path, data, is_compressed=False)
         tags = Tags.of_frames(data)

@@ -60,7 +60,8 @@ def _encode(planes: np.ndarray, source: Stored, segments: Sequence[Segment]) -> 
         plane_positions=positions,
         omit_empty_frames=False,  # so that it is read back on the whole grid
     )
-    made.update(identity)
+    for keyword, text in identity.items():
+        setattr(made, keyword, text)
     buffer = io.BytesIO()
     made.save_as(buffer)
     return buffer.getvalue()

@@ -31,7 +31,7 @@ CHOICES = {
 def read_sources(source: Stored) -> list[Dataset]:
     """Return the header of each file, with invalid tags emptied and with one valid set of UIDs."""
     paths = list(dict.fromkeys(frame.path for frame in source.frames))
-    images = [pydicom.dcmread(path, stop_before_pixels=True, force=True) for path in paths]
+    images: list[Dataset] = [pydicom.dcmread(path, stop_before_pixels=True, force=True) for path in paths]
     seed = file_digest(paths[0])  # so that a UID that is made up stays the same from call to call
     for image in images:
         image.remove_private_tags()
