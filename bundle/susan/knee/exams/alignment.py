@@ -16,6 +16,7 @@ from susan.knee.shape.template import BONES, FEMUR, TIBIA
 SLICES_MM = (0.7, 3.5)
 SAME_KNEE_MM = (0.46, 0.68)
 LEAST_SHARED = 0.15  # of a bone's points, that both scans must show for it to be aligned by itself
+EDGE_MM = 2.0  # of a field of view, where its outermost slice is only continued
 WORST_MM = 3.0  # a larger distance counts as this one, so that one faulty patch does not decide
 # The further error of bone with no cartilage, whose cortex one contrast shows and another does not. A fit needs such
 # bone to keep the joint's surfaces from sliding. The residual all but leaves it out.
@@ -150,7 +151,7 @@ def _match(moving: Series, fixed: Series, bone: int, matrix: np.ndarray, count: 
 def _lay_on(source: Series, target: Series, bone: int, matrix: np.ndarray, count: int | None) -> _Match:
     """Return those points of `source` that `target` shows too, in the space of `target`."""
     points = apply_affine(matrix, source.samples[bone][:count])
-    is_seen = target.depth_in_view(points) > 0
+    is_seen = target.depth_in_view(points) > EDGE_MM
     points = points[is_seen]
     normals = target.bones[bone].slopes_at(points)
     variances = source.variance(normals @ matrix[:3, :3] @ source.slicing.normal)

@@ -30,13 +30,19 @@ class Series:
     def __init__(self, mask: Volume, slicing: Slicing | None = None) -> None:
         self.mask = _between_shaft_ends(mask.sliced())
         self.slicing = slicing or Slicing.of(mask.grid)
-        found = {bone: self.distances_to(bone) for bone in BONES}
-        self.bones = {bone: distances for bone, distances in found.items() if distances}
+        self.labels = {label for label, box in enumerate(ndimage.find_objects(self.mask.array), 1) if box}
+        self.bones = {bone: self._distances_to(self.mask.array == bone) for bone in BONES if bone in self.labels}
+        self._outer: dict[int, Distances] = {}
 
-    def distances_to(self, *labels: int) -> Distances | None:
-        """Return the distances to the union of `labels`, or None where the mask has none of them."""
-        region = np.logical_or.reduce([self.mask.array == label for label in labels])
-        return Distances(Volume(region, self.mask.grid)) if region.any() else None
+    def outer(self, label: int) -> Distances:
+        """Return the distances to one of the `labels`, which for a bone take in its cartilage."""
+        if label not in self._outer:
+            last = label + 1 if label in BONES else label
+            self._outer[label] = self._distances_to((self.mask.array >= label) & (self.mask.array <= last))
+        return self._outer[label]
+
+    def _distances_to(self, region: np.ndarray) -> Distances:
+        return Distances(Volume(region, self.mask.grid))
 
     def depth_in_view(self, points: np.ndarray) -> np.ndarray:
         """Return how many millimetres (n, 3) points lie within the field of view."""

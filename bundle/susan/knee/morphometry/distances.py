@@ -18,7 +18,7 @@ STEP_MM = 1.0  # between stored distances, which place the surface far more fine
 BLUR_MM = 0.55  # the width of the Gaussian that evens out the steps of the pixels
 BLUR_PIXELS = 0.5  # the same, where pixels are coarse
 FAR_MM = 10.0  # distances stop here, since an outline further from the next slice's is another part of the surface
-MARGIN_MM = 6.0
+MARGIN_STEPS = 6
 THICK_MM = 1.25  # slices from this spacing on are interpolated
 
 
@@ -33,10 +33,10 @@ class Distances:
     """
 
     def __init__(self, region: Volume, step_mm: float = STEP_MM) -> None:
-        self.view = region.grid
-        margins = np.ceil(MARGIN_MM / region.grid.spacing).astype(int)
+        margins = np.ceil(MARGIN_STEPS * step_mm / region.grid.spacing).astype(int)
         sides = zip(box_around(region.array), margins, strict=True)
         part = region.part([slice(max(side.start - margin, 0), side.stop + margin) for side, margin in sides])
+        self.step_mm = step_mm
         self.stored = _signed_distances(part, step_mm)
 
     def at(self, points: np.ndarray) -> np.ndarray:
@@ -45,9 +45,9 @@ class Distances:
 
     def slopes_at(self, points: np.ndarray) -> np.ndarray:
         """Return the gradients at (n, 3) points. Near the surface they are about its outward unit normals."""
-        steps = STEP_MM * np.vstack([np.eye(3), -np.eye(3)])
+        steps = self.step_mm * np.vstack([np.eye(3), -np.eye(3)])
         around = self.at((points[:, None] + steps).reshape(-1, 3)).reshape(-1, 2, 3)
-        return (around[:, 0] - around[:, 1]) / (2 * STEP_MM)
+        return (around[:, 0] - around[:, 1]) / (2 * self.step_mm)
 
     def on(self, grid: Grid) -> np.ndarray:
         """Return the distances at the voxels of `grid`."""
@@ -59,11 +59,11 @@ class Distances:
         voxels = np.argwhere(np.abs(self.stored.array) < grid.spacing.min() / 2)
         return self.project(apply_affine(grid.affine, voxels))
 
-    def project(self, points: np.ndarray) -> np.ndarray:
-        """Return points near the surface, moved onto it. Where it has no clear direction they move less."""
+    def project(self, points: np.ndarray, level: float = 0.0) -> np.ndarray:
+        """Return points near the surface, moved to `level` mm from it. With no clear direction they move less."""
         slopes = self.slopes_at(points)
         squares = (slopes**2).sum(1).clip(min=0.5)
-        return points - slopes * (self.at(points) / squares)[:, None]
+        return points - slopes * ((self.at(points) - level) / squares)[:, None]
 
 
 def voxel_positions(grid: Grid, other: Grid) -> np.ndarray:
@@ -74,9 +74,9 @@ def voxel_positions(grid: Grid, other: Grid) -> np.ndarray:
 
 
 def depth_in_view(view: Grid, positions: np.ndarray) -> np.ndarray:
-    """Return how many millimetres (3, ...) voxel positions lie within the outermost voxel centres of `view`."""
+    """Return how many millimetres (3, ...) voxel positions lie within the field of view."""
     sides = zip(positions, view.shape, view.spacing.tolist(), strict=True)
-    return np.minimum.reduce([np.minimum(along, size - 1 - along) * spacing for along, size, spacing in sides])
+    return np.minimum.reduce([np.minimum(along + 0.5, size - 0.5 - along) * mm for along, size, mm in sides])
 
 
 def _signed_distances(region: Volume, step_mm: float) -> Volume:
