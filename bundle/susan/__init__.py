@@ -6,11 +6,28 @@ from typing import Any
 __version__ = "0.6.0"
 
 COMMANDS = (
-    *("segment", "inspect", "measure", "review", "label", "adapt", "train", "evaluate", "compare", "export", "demo"),
+    *(
+        "segment",
+        "inspect",
+        "measure",
+        "change",
+        "review",
+        "label",
+        "adapt",
+        "train",
+        "evaluate",
+        "compare",
+        "export",
+        "demo",
+    ),
     *("translate", "supervised", "register"),
 )
 # Commands of two words: `susan.shape_build` is `susan shape build`.
 GROUPS = {"synthesis": ("train", "apply"), "shape": ("build", "fit")}
+
+
+def __dir__() -> list[str]:
+    return sorted([*COMMANDS, *(f"{group}_{name}" for group, names in GROUPS.items() for name in names), "__version__"])
 
 
 def __getattr__(name: str) -> Any:

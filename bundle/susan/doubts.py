@@ -1,6 +1,6 @@
 """Reasons to doubt a result, and the verdict that follows from them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -64,8 +64,3 @@ class Verdict:
     @property
     def notes(self) -> str:
         return "; ".join([*(doubt.text for doubt in self.doubts), *filter(None, self.remarks)])
-
-
-def model_doubts(texts: Iterable[str]) -> list[Doubt]:
-    """Return the doubts that a model's config lists under "model_doubts"."""
-    return [Doubt(Cause.MODEL, text) for text in texts]

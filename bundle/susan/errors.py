@@ -30,6 +30,16 @@ class DamagedFile(UsageError, ValueError):
     """A file that SUSAN wrote, or a config, cannot be parsed."""
 
 
+def describe_failure(error: Exception, quotes: bool = True) -> str:
+    """Return why one case failed, for its row. Without `quotes`, a library's text is left out: it may hold a tag."""
+    cause = error.__cause__ or error
+    if isinstance(error, ScanError):
+        return str(error)
+    if isinstance(cause, MemoryError) or "can't allocate memory" in str(cause):  # torch has no class for it
+        return "this computer has too little free memory for it"
+    return f"{type(cause).__name__}: {cause}" if quotes or isinstance(cause, OSError) else type(cause).__name__
+
+
 @contextmanager
 def unwrapped() -> Iterator[None]:
     """Raise our own error, or the system's, where MONAI has wrapped it in a RuntimeError that omits the message."""

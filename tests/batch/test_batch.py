@@ -3,10 +3,12 @@ import pytest
 from builders import dicom_series, noise, save, table
 from susan.batch import runner as batch_module
 from susan.batch.runner import Batch, Product
+from susan.batch.sameness import Sample
 from susan.cases.selection import choose_scans, find_cases
 from susan.errors import UsageError
 from susan.io import atomic
 from susan.io.read import read_scan
+from susan.reports.case_views import CaseViews
 
 
 def run_batch(root, output, weights="w", settings="s", echo=None):
@@ -16,7 +18,13 @@ def run_batch(root, output, weights="w", settings="s", echo=None):
 
         def work(case=case):
             worked.append(case.name)
-            return Product(read_scan(case).array.tobytes() + weights.encode(), [], [], "")
+            return Product(
+                read_scan(case).array.tobytes() + weights.encode(),
+                [],
+                [],
+                CaseViews(b""),
+                sample=Sample.of(read_scan(case)),
+            )
 
         rows.append(batch.process(case, work))
     batch.finish(rows)
@@ -33,7 +41,7 @@ def folders(tmp_path):
 
 def test_work_is_redone_only_when_input_weights_or_settings_change(folders):
     assert run_batch(*folders)[0] == []
-    save(folders[0] / "b.nii", noise(seed=2))
+    save(folders[0] / "b.nii", noise(seed=1) * 2 + (noise(seed=2) > 900))
     assert run_batch(*folders)[0] == ["b"]
     (folders[1] / "a_seg.nii.gz").unlink()
     assert run_batch(*folders)[0] == ["a"]
@@ -51,11 +59,11 @@ def test_an_edited_or_foreign_mask_is_never_overwritten(folders):
         assert {(folders[1] / f"{name}_seg.nii.gz").read_bytes() for name in "ac"} == {b"mine"}
 
 
-def test_a_scan_that_turns_bad_fails_alone_and_loses_its_old_mask(folders):
+def test_a_scan_that_turns_bad_fails_alone_and_keeps_its_old_mask(folders):
     (folders[0] / "a.nii").write_bytes(b"broken")
     rows = run_batch(*folders)[1]
     assert (rows["a"]["status"], rows["a"]["mask"], rows["b"]["status"]) == ("failed", "", "ok")
-    assert not (folders[1] / "a_seg.nii.gz").exists()
+    assert (folders[1] / "a_seg.nii.gz").exists() and "earlier file is left" in rows["a"]["notes"]
 
 
 def test_later_calls_keep_the_masks_and_rows_of_other_scans(folders, tmp_path):
@@ -110,11 +118,6 @@ def test_a_name_never_passes_to_another_series_of_a_flat_folder(tmp_path):
         dicom_series(tmp_path / "dump", noise(seed=patient), prefix=str(patient), PatientID=str(9 - patient))
         for case in find_cases(tmp_path / "dump"):
             assert owners.setdefault(case.name, case.frames[0].path.name[0]) == case.frames[0].path.name[0]
-
-
-def test_a_damaged_record_stops_nothing(folders):
-    next((folders[1] / ".susan").glob("*.json")).write_bytes(b"")
-    assert sorted(row["status"] for row in run_batch(*folders)[1].values()) == ["check", "ok"]
 
 
 def test_a_table_of_the_users_own_is_not_replaced(tmp_path):

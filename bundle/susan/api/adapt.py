@@ -16,6 +16,7 @@ def adapt(
     seed: int | None = None,
     series: str | None = None,
     echo: int | None = None,
+    orientation: str | None = None,
     device: str | None = None,
 ) -> Outcome:
     """Adapt the knee model to your scans, with no labels or a few.
@@ -30,11 +31,19 @@ def adapt(
         seed: Of the simulated knees, the order of slices and the augmentation.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
     from susan.runtime.workflows import Workflow, recipe_configs
 
-    data = {"target_dir": target, "labelled_dir": labelled, "start_dir": model, "series": series, "echo": echo}
+    data = {
+        "target_dir": target,
+        "labelled_dir": labelled,
+        "start_dir": model,
+        "series": series,
+        "echo": echo,
+        "orientation": orientation,
+    }
     limits = {"max_steps": max_steps, "max_minutes": max_minutes, "seed": seed}
     files = recipe_configs("knee,adapt,labelled" if labelled else "knee,adapt")
     return Workflow(files, output_dir=run, device=device, **data, **limits).execute()

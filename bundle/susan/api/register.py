@@ -16,6 +16,7 @@ def register(
     label_map: str | None = None,
     series: str | None = None,
     echo: int | None = None,
+    orientation: str | None = None,
     jobs: int | None = None,
 ) -> Outcome:
     """Segment scans by registering labelled ones to them.
@@ -29,11 +30,20 @@ def register(
         label_map: Renumbers stored labels, as in 25:0,8:1.
         series: Only input series with this number, plane, or text in their description.
         echo: Which volume to take where an input scan holds several, from 1.
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         jobs: Registrations at a time. The default is one a core, up to 4.
     """
     from susan.runtime.installation import BUNDLE_ROOT
     from susan.runtime.workflows import Workflow
 
     folders = {"source_dir": atlases, "dataset_dir": input, "output_dir": output}
-    options = {"method": method, "labels": labels, "label_map": label_map, "series": series, "echo": echo, "jobs": jobs}
+    options = {
+        "method": method,
+        "labels": labels,
+        "label_map": label_map,
+        "series": series,
+        "echo": echo,
+        "orientation": orientation,
+        "jobs": jobs,
+    }
     return Workflow([BUNDLE_ROOT / "configs" / "register.json"], **folders, **options).execute()

@@ -5,18 +5,10 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
 
+from susan.api.images import SpatialImage, as_path, need_output
 from susan.errors import UsageError
 from susan.io.outcome import Outcome
-
-
-@runtime_checkable
-class SpatialImage(Protocol):
-    """One of nibabel's, which takes longer to import than all of `susan --help`."""
-
-    affine: Any
-    from_image: Any
 
 
 def segment(
@@ -26,6 +18,7 @@ def segment(
     model: Path | str | None = None,
     series: str | None = None,
     echo: int | None = None,
+    orientation: str | None = None,
     formats: str | Sequence[str] | None = None,
     patella: bool = False,
     menisci: bool = False,
@@ -42,8 +35,9 @@ def segment(
         output: The folder for the masks, results.csv and report.html. Only a nibabel image needs none.
         model: The folder of a training or adapting run. The default is the shipped knee model.
         series: Only series with this number, plane, or text in their description.
-        echo: Which volume to take where a scan holds several, from 1.
-        formats: Beside NIfTI, any of slicer, dicom-seg and mesh, separated by commas.
+        echo: Which volume to take where a scan holds several, from 1. A series of echoes needs none.
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
+        formats: Beside NIfTI, any of slicer, dicom-seg, mesh, regions and surface, separated by commas.
         patella: Also write the patella (5) and its cartilage (6).
         menisci: Also write the medial (7) and the lateral meniscus (8). It implies the patella.
         anonymise: Give the cases neutral names. Their key is written beside OUTPUT, as OUTPUT-key.csv.
@@ -52,14 +46,20 @@ def segment(
         trust_code: Run a model whose configs hold code that SUSAN does not write.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
-    if output is None and not isinstance(input, SpatialImage):
-        raise UsageError("the output is missing: give a folder for the masks")
+    need_output(output, input)
     from susan.io.atomic import read_json
     from susan.runtime.installation import model_config
     from susan.runtime.workflows import model_workflow
 
     formats = ",".join(formats) if isinstance(formats, list | tuple) else formats
-    options = {"series": series, "echo": echo, "contrast": contrast, "device": device, "formats": formats}
+    options = {
+        "series": series,
+        "echo": echo,
+        "orientation": orientation,
+        "contrast": contrast,
+        "device": device,
+        "formats": formats,
+    }
     switches = {"patella": patella or None, "menisci": menisci or None, "anonymise": anonymise or None, "part": part}
 
     def batch(scans: Path | str, folder: Path | str | None) -> Outcome:
@@ -72,11 +72,16 @@ def segment(
         return batch(input, output)
     import nibabel as nib
 
+    from susan.cases.records import read_record, record_path
+    from susan.reports.picture_store import picture_source
+
     with tempfile.TemporaryDirectory() as temporary:
-        scan = Path(temporary, "image.nii")
+        scan = as_path(input, Path(temporary, "image.nii"))
         folder = Path(output or Path(temporary, "masks"))
-        nib.save(input.from_image(input), scan)  # a copy, as saving gives an image the file's name
         outcome = batch(scan, folder)
         (row,) = outcome.rows
         mask = nib.Nifti1Image.from_bytes(gzip.decompress((folder / row.mask).read_bytes())) if row.mask else None
-    return replace(outcome, mask=mask, report=outcome.report if output else None)
+        picture = (
+            picture_source(folder, read_record(record_path(folder, row.mask))["row"]["picture"], 1) if mask else ""
+        )
+    return replace(outcome, mask=mask, picture=picture, report=outcome.report if output else None)

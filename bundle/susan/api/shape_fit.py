@@ -12,6 +12,7 @@ def shape_fit(
     model: Path | str | None = None,
     series: str | None = None,
     echo: int | None = None,
+    orientation: str | None = None,
 ) -> Outcome:
     """Segment knees with the statistical shape model alone, and no network.
 
@@ -21,11 +22,12 @@ def shape_fit(
         model: A file from `susan shape build`. The default is the shipped one.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
     """
     from susan.runtime.installation import BUNDLE_ROOT
     from susan.runtime.workflows import Workflow
 
-    options = {"shape_file": model, "series": series, "echo": echo}
+    options = {"shape_file": model, "series": series, "echo": echo, "orientation": orientation}
     return Workflow(
         [BUNDLE_ROOT / "configs" / "shape_fit.json"], dataset_dir=input, output_dir=output, **options
     ).execute()

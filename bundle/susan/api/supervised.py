@@ -18,6 +18,7 @@ def supervised(
     seed: int | None = None,
     series: str | None = None,
     echo: int | None = None,
+    orientation: str | None = None,
     device: str | None = None,
 ) -> Outcome:
     """Train the paper's U-Net, without translation, on labelled scans.
@@ -33,10 +34,18 @@ def supervised(
         seed: Of the initial weights, the order of slices and the augmentation.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
     from susan.runtime.workflows import Workflow, recipe_configs
 
-    data = {"source_dir": labelled, "labels": labels, "label_map": label_map, "series": series, "echo": echo}
+    data = {
+        "source_dir": labelled,
+        "labels": labels,
+        "label_map": label_map,
+        "series": series,
+        "echo": echo,
+        "orientation": orientation,
+    }
     limits = {"max_steps": max_steps, "max_minutes": max_minutes, "seed": seed}
     return Workflow(recipe_configs(recipe, "supervised"), output_dir=run, device=device, **data, **limits).execute()

@@ -13,6 +13,7 @@ def synthesis_apply(
     model: Path | str | None = None,
     series: str | None = None,
     echo: int | None = None,
+    orientation: str | None = None,
     trust_code: bool = False,
     device: str | None = None,
 ) -> Outcome:
@@ -24,6 +25,7 @@ def synthesis_apply(
         model: The folder of a `susan synthesis train` run.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         trust_code: Run a model whose configs hold code that SUSAN does not write.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
@@ -34,5 +36,12 @@ def synthesis_apply(
 
     files = [model_config(model, "inference.json", "synthesis")]
     return model_workflow(
-        files, trust_code, dataset_dir=input, output_dir=output, series=series, echo=echo, device=device
+        files,
+        trust_code,
+        dataset_dir=input,
+        output_dir=output,
+        series=series,
+        echo=echo,
+        orientation=orientation,
+        device=device,
     ).execute()

@@ -17,6 +17,7 @@ def synthesis_train(
     series: str | None = None,
     to_series: str | None = None,
     echo: int | None = None,
+    orientation: str | None = None,
     device: str | None = None,
 ) -> Outcome:
     """Learn to draw a high-resolution sequence from a thick-slice one, from pairs of scans.
@@ -32,6 +33,7 @@ def synthesis_train(
         series: Only series of FROM with this number, plane, or text in their description.
         to_series: The same for TO.
         echo: Which volume to take where a scan holds several, from 1.
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
     from susan.runtime.installation import BUNDLE_ROOT
@@ -40,4 +42,6 @@ def synthesis_train(
     folders = {"source_dir": source, "target_dir": target, "output_dir": run}
     options = {"max_steps": max_steps, "max_minutes": max_minutes, "seed": seed, "device": device}
     files = recipe_configs(recipe, folder=BUNDLE_ROOT / "configs" / "synthesis")
-    return Workflow(files, series=series, to_series=to_series, echo=echo, **folders, **options).execute()
+    return Workflow(
+        files, series=series, to_series=to_series, echo=echo, orientation=orientation, **folders, **options
+    ).execute()

@@ -20,6 +20,7 @@ def train(
     seed: int | None = None,
     series: str | None = None,
     echo: int | None = None,
+    orientation: str | None = None,
     device: str | None = None,
 ) -> Outcome:
     """Learn to segment a contrast that has no labels, from one that has.
@@ -37,6 +38,7 @@ def train(
         seed: Of the initial weights, the order of slices and the augmentation.
         series: Only target series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
     from susan.runtime.workflows import Workflow, recipe_configs
@@ -54,5 +56,6 @@ def train(
         seed=seed,
         series=series,
         echo=echo,
+        orientation=orientation,
         device=device,
     ).execute()

@@ -16,6 +16,7 @@ def translate(
     to: str = "target",
     series: str | None = None,
     echo: int | None = None,
+    orientation: str | None = None,
     trust_code: bool = False,
     device: str | None = None,
 ) -> Outcome:
@@ -28,6 +29,7 @@ def translate(
         to: The contrast to draw, target (network F) or source (network B).
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         trust_code: Run a model whose configs hold code that SUSAN does not write.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
     """
@@ -39,5 +41,5 @@ def translate(
     from susan.runtime.workflows import model_workflow
 
     files = [model_config(model, name) for name in ("inference.json", "translate.json")]
-    options = {"series": series, "echo": echo, "contrast": COMES_FROM[to], "device": device}
+    options = {"series": series, "echo": echo, "orientation": orientation, "contrast": COMES_FROM[to], "device": device}
     return model_workflow(files, trust_code, dataset_dir=input, output_dir=output, **options).execute()

@@ -1,20 +1,17 @@
 """Work on several cases at once, so that reading, the network and writing overlap."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from susan.io.geometry import Grid
+from susan.workers import MOST_WORKERS, in_order
 
-MOST_WORKERS = 4  # more would wait for Python's lock
-AHEAD = 4  # cases a worker, so that a slow one holds up no other
 ROOM_BYTES = 2e9  # for the cases at work: two 3D scans of a knee
 VOXEL_BYTES, SLICE_MM2_BYTES = 12, 170  # what a case takes, by its voxels and by the area of its slices
 Result = TypeVar("Result")
@@ -42,26 +39,13 @@ class MemoryBudget:
                 self._changed.notify_all()
 
 
-def in_order(
+def share_threads(
     work: Callable[[int], Result], items: Sequence[int], most: int | None = None
 ) -> Generator[Result, None, None]:
-    """The workers share torch's threads among them."""
+    """Yield the result of each item in turn, from up to `most` workers that share torch's threads among them."""
     threads = torch.get_num_threads()
-    workers = min(most or MOST_WORKERS, threads, len(items))
-    if workers <= 1:
-        with threadpool_limits(1, "blas"):  # numpy's threads would spin beside torch's
-            yield from map(work, items)
-        return
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
-    pending: deque[Future[Result]] = deque()
+    workers = max(1, min(most or MOST_WORKERS, threads, len(items)))
     try:
-        with threadpool_limits(1, "blas"):
-            for item in items:
-                pending.append(pool.submit(work, item))
-                if len(pending) >= AHEAD * workers:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        yield from in_order(work, items, workers, partial(torch.set_num_threads, threads // workers))
     finally:
-        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)

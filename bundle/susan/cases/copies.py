@@ -10,6 +10,7 @@ from susan.io.atomic import STATE_FOLDER, write_bytes, write_json
 from susan.io.case import Case, file_digest
 
 MASK_SUFFIX, SLICER_SUFFIX = "_seg.nii.gz", ".seg.nrrd"
+RELAXATION_SUFFIXES = {"t2": "_T2map.nii.gz", "t2star": "_T2starmap.nii.gz"}
 
 
 def update_copies(

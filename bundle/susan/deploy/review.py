@@ -63,8 +63,9 @@ class Review:
         self.masks = sorted(_rated_masks(batch), key=lambda one: ORDER.index(one.standing))
         if not self.masks:
             raise UsageError(f"{batch} holds no masks from `susan segment`")
-        self._sources = {} if scans else Key(batch).column("input")
-        self._scans = dict(_by_bytes(find_cases(scans, batch))) if scans else {}
+        self._key = Key(batch)
+        self._sources = {} if scans else self._key.column("input")
+        self._scans = dict(_by_bytes(find_cases(scans, batch), self._key)) if scans else {}
 
     def write(self, folder: Path) -> Outcome:
         """Add to the studies folder what it lacks. A case that cannot be taken is logged, and the rest go on."""
@@ -94,7 +95,7 @@ class Review:
             raise ScanError("STUDIES holds another scan of that name")
         if known and known["mask"] == rated.digest and known["status"] == rated.status and not mask.fault:
             return
-        scan = read_scan(replace(self._scan_of(mask, record), echo=echo, skipped=""))
+        scan = read_scan(replace(self._scan_of(mask, record), echo=echo, skipped="", orientation=mask.orientation))
         labels = read_labels(mask)
         about = {
             "name": mask.scan,
@@ -112,9 +113,9 @@ class Review:
     def _scan_of(self, mask: Case, record: dict[str, Any]) -> Case:
         source = record.get("about", {}).get("source") or self._sources.get(mask.scan)
         if record["scan"] not in self._scans and source and Path(source).exists():
-            self._scans |= _by_bytes(find_cases(Path(source), self.batch))
+            self._scans |= _by_bytes(find_cases(Path(source), self.batch), self._key)
         if record["scan"] not in self._scans:
-            raise ScanError("its scan was moved or changed; give the folder that holds it as --scans")
+            raise ScanError("its scan was moved or changed, or the batch's key is gone; give its folder as --scans")
         return self._scans[record["scan"]]
 
 
@@ -125,8 +126,10 @@ def _rated_masks(batch: Path) -> Iterator[RatedMask]:
         yield RatedMask(mask, record, digest, ratings.of(mask.scan, digest))
 
 
-def _by_bytes(cases: list[Case]) -> Iterator[tuple[str, Case]]:
+def _by_bytes(cases: list[Case], key: Key) -> Iterator[tuple[str, Case]]:
     """Yield each case that can be read, after the fingerprint of its files."""
     for case in cases:
         with suppress(ScanError):
-            yield fingerprint(case), case
+            digest = fingerprint(case)
+            yield digest, case
+            yield key.seal(digest), case

@@ -5,18 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from susan.evaluation.agreement import GROUP, MEASURES, Agreement, agreements
-from susan.io.tables import write_table
+from susan.io.owned import Table
 from susan.knee.morphometry.measures import ALL, Row
 from susan.reports.pictures import figure_uri
 
 PANELS = 4  # side by side
+PAIRS = Table(
+    "comparison_measures.csv", ("case", "subject", *GROUP, "reference", "mask", "exam", "series"), key=("case", *GROUP)
+)
+AGREEMENT = Table("comparison_agreement.csv", (*GROUP, "subjects", "unmeasured", *Agreement._fields), key=GROUP)
 
 
 def write_agreement(folder: Path, pairs: Sequence[Row], titles: dict[Any, str]) -> dict[str, Any]:
     """Returns what the page shows."""
     rows = agreements(pairs)
-    write_table(folder / "comparison_measures.csv", ("case", "subject", *GROUP, "reference", "mask"), pairs)
-    write_table(folder / "comparison_agreement.csv", (*GROUP, "subjects", "unmeasured", *Agreement._fields), rows)
+    PAIRS.write(folder, pairs)
+    AGREEMENT.write(folder, rows)
     present = {name: title for name, title in MEASURES.items() if any(row["measure"] == name for row in rows)}
     plots = {name: _plot([row for row in pairs if row["measure"] == name], titles) for name in present}
     return {"agreements": rows, "measures": present, "agreement_plots": plots}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +11,23 @@ from tqdm import tqdm
 from susan.analysis.metrics import emptiness
 from susan.batch.runner import trained_on
 from susan.cases.pairing import is_label, pair
+from susan.cases.provenance import described
 from susan.cases.selection import find_cases, given_labels, is_case_list, label_maps
 from susan.errors import ScanError, UsageError
 from susan.evaluation.agreement import paired_measures
 from susan.evaluation.by_subject import Row
-from susan.evaluation.comparison_report import Worst, write_comparison
+from susan.evaluation.comparison_report import FILES, Worst, write_comparison
 from susan.evaluation.label_scores import label_scores
-from susan.evaluation.scoring import case_name, named, on_one_grid
+from susan.evaluation.scoring import case_name, identity, named, on_one_grid
 from susan.io.atomic import locked
 from susan.io.case import Case
 from susan.io.labels import MAX_LABEL, label_names, parse_label_map, read_labels, usual_names
 from susan.io.outcome import Outcome
+from susan.io.owned import refuse_foreign
 from susan.io.read import read_scan
 from susan.io.volume import Volume
-from susan.knee.morphometry.measuring import morphometry
+from susan.knee.morphometry.measures import Morphometry
+from susan.knee.morphometry.measuring import shipped_shapes
 from susan.reports.pictures import overlay
 
 WORST = 2  # cases of each method that are drawn
@@ -40,6 +43,16 @@ class Method:
     label_map: dict[int, int] = field(default_factory=dict)
     masks: dict[str, Case] = field(default_factory=dict)
     overlaps: np.ndarray = field(default_factory=lambda: np.zeros((MAX_LABEL + 1, MAX_LABEL + 1), int))
+
+
+@dataclass
+class LaidMask:
+    """A mask's `array` on the grid of its reference, `truth`. `stored` is the mask as it was read, if it could be."""
+
+    array: np.ndarray
+    truth: Volume
+    stored: Volume | None = None
+    missing: str = ""
 
 
 def parse_methods(arguments: Sequence[str], renumber: str | None = None) -> list[Method]:
@@ -98,6 +111,7 @@ class Comparison:
     def write(self, folder: Path) -> Outcome:
         if (given := str(folder).partition("=")[2]) and Path(given).exists() and not folder.exists():
             raise UsageError(f"OUTPUT is missing: it comes before the methods, and {folder} looks like one")
+        refuse_foreign(folder, FILES)
         rows = self._rows()
         for method in self.methods:
             self._warn(method, [row for row in rows if row["method"] == method.name])
@@ -128,40 +142,53 @@ class Comparison:
             example = f", such as {case_name(self.references[0])}"
             cause = "; ".join(pairing.ambiguous) or f"no mask in {method.folder} has the name of a reference{example}"
             raise UsageError(f"{method.name}: {cause}")
-        method.masks = {truth.name: mask for mask, truth in pairing.pairs}
+        method.masks = {truth.name: named([described(mask)], names)[0] for mask, truth in pairing.pairs}
         if pairing.only_left:
             unpaired = _listed([case_name(case) for case in pairing.only_left])
             self.warnings.append(f"{method.name}: no reference, and so no score, for {unpaired}")
 
-    def _mask(self, method: Method, case: Case, truth: Volume) -> tuple[np.ndarray, Volume, str]:
-        """The mask and the reference on one grid, and the reason where the mask is missing."""
+    def _mask(self, method: Method, case: Case, truth: Volume) -> LaidMask:
+        """Return a method's mask of a reference. One that is missing or cannot be used is empty, and says why."""
+        laid = LaidMask(np.zeros_like(truth.array), truth)
         if case.name not in method.masks:
-            return np.zeros_like(truth.array), truth, "no mask"
+            return replace(laid, missing="no mask")
         try:
-            return *on_one_grid(read_labels(method.masks[case.name], label_map=method.label_map), truth), ""
+            laid.stored = read_labels(method.masks[case.name], label_map=method.label_map)
+            laid.array, laid.truth = on_one_grid(laid.stored, truth)
         except ScanError as error:
-            return np.zeros_like(truth.array), truth, str(error).replace("--label_map", "--renumber")
+            laid.missing = str(error).replace("--label_map", "--renumber")
+        return laid
 
     def _rows(self) -> list[Row]:
         rows = []
         records = [trained_on(method.folder) for method in self.methods]
         for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
             stored = read_labels(case, label_map=self.label_map)
-            name = case_name(case)
-            subject = self.scans.get(case.name, case).subject or case.subject or name
-            side = self.scans.get(case.name, case).side
-            expected = morphometry(stored, self.names, side).measure().rows
+            scan = self.scans.get(case.name, case)
+            expected = self._measure(stored, scan.side)
             for method, record in zip(self.methods, records, strict=True):
-                mask, truth, missing = self._mask(method, case, stored)
-                found = [] if missing else morphometry(Volume(mask, truth.grid), self.names, side).measure().rows
-                named_as = {"method": method.name, "case": name, "subject": subject}
+                mask = self._mask(method, case, stored)
+                named_as = {"method": method.name} | self._identity(case)
+                # Thickness and volume need no common grid, so a mask of the same knee on another is measured too.
+                found = self._measure(mask.stored, scan.side) if mask.stored else []
                 self.measured += [named_as | one for one in paired_measures(expected, found)]
-                np.add.at(method.overlaps, (truth.array[mask > 0], mask[mask > 0]), 1)
-                seen = "" if missing else record.get(method.masks[case.name].path.resolve(), "")
-                row = named_as | {"missing": missing, "trained_on": seen}
-                for label, scores in label_scores(mask, truth, self.labels).items():
-                    rows.append(row | scores | {"label": label, "notes": missing or emptiness(scores)})
+                np.add.at(method.overlaps, (mask.truth.array[mask.array > 0], mask.array[mask.array > 0]), 1)
+                seen = "" if mask.missing else record.get(method.masks[case.name].path.resolve(), "")
+                row = named_as | {"missing": mask.missing, "trained_on": seen}
+                for label, scores in label_scores(mask.array, mask.truth, self.labels).items():
+                    rows.append(row | scores | {"label": label, "notes": mask.missing or emptiness(scores)})
         return rows
+
+    def _measure(self, labels: Volume, side: str) -> list[Row]:
+        return Morphometry(labels, self.names, shipped_shapes(), side).measure().rows
+
+    def _identity(self, reference: Case) -> dict[str, str]:
+        """Return a case's name, subject, exam and series. What the scans say wins over what a batch recorded."""
+        masks = (method.masks.get(reference.name) for method in self.methods)
+        known = next((mask for mask in masks if mask and mask.batch), reference)
+        scan = self.scans.get(reference.name, reference)
+        stated = {"subject": scan.subject or reference.subject, "exam": scan.exam or reference.exam}
+        return {"case": case_name(known), **identity(known), **{name: text for name, text in stated.items() if text}}
 
     def _warn(self, method: Method, rows: list[Row]) -> None:
         cases = {row["case"]: row for row in rows}.values()
@@ -172,7 +199,7 @@ class Comparison:
         ):
             for value in dict.fromkeys(row[column] for row in cases if row[column]):
                 found.append(wording.format(value, _listed([row["case"] for row in cases if row[column] == value])))
-        for label in self.labels:
+        for label in self.labels if any(not row["missing"] for row in cases) else ():
             if (commonest := method.overlaps[label].argmax()) not in (0, label):
                 found.append(f"label {label} is mostly {commonest} in its masks; if numbers differ, use --renumber")
             elif not method.overlaps[:, label].any():
@@ -184,12 +211,13 @@ class Comparison:
         for row in rows:
             if row["method"] == method.name and not (row["missing"] or np.isnan(row["dice"])):
                 dice.setdefault(row["case"], []).append(row["dice"])
-        cases = {case_name(case): case for case in self.references}
+        cases = {self._identity(case)["case"]: case for case in self.references}
         found = []
         for mean, name in sorted((float(np.mean(values)), name) for name, values in dice.items())[:WORST]:
-            array, truth, _ = self._mask(method, cases[name], read_labels(cases[name], label_map=self.label_map))
+            laid = self._mask(method, cases[name], read_labels(cases[name], label_map=self.label_map))
+            truth = laid.truth
             scan = self._scan(cases[name], truth)
-            mask = Volume(array, truth.grid)
+            mask = Volume(laid.array, truth.grid)
             found.append(Worst(method.name, name, mean, overlay(scan, mask, truth), overlay(scan, truth)))
         return found
 

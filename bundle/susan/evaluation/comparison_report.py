@@ -7,14 +7,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from susan.evaluation.agreement_report import write_agreement
+from susan.evaluation.agreement_report import AGREEMENT, PAIRS, write_agreement
 from susan.evaluation.by_subject import MEAN, METRICS, BySubject, Row
 from susan.evaluation.statistics import Difference, Summary
-from susan.io.tables import write_table
+from susan.io.owned import Table
 from susan.reports.page import write_page
 from susan.reports.pictures import figure_uri
 
 PANELS = 5  # box plots side by side
+CASES = Table(
+    "comparison_cases.csv",
+    ("method", "case", "subject", "label", *METRICS, "trained_on", "notes", "exam", "series"),
+    key=("method", "case", "label"),
+)
+SUMMARY = Table(
+    "comparison_summary.csv",
+    ("metric", "label", "method", *Summary._fields, "missing", "empty"),
+    key=("metric", "label", "method"),
+)
+TESTS = Table(
+    "comparison_tests.csv",
+    ("metric", "label", "first", "second", *Difference._fields, "p_holm"),
+    key=("metric", "label", "first", "second"),
+)
+FILES = (*(table.name for table in (CASES, SUMMARY, TESTS, PAIRS, AGREEMENT)), "comparison.html")
 
 
 class Worst(NamedTuple):
@@ -44,12 +60,8 @@ def write_comparison(
     for row in summaries:
         key = row["method"], row["label"]
         row |= {"missing": missing[key] // (labels if row["label"] == MEAN else 1), "empty": empty[key]}
-    for name, columns, table in (
-        ("cases", ("method", "case", "subject", "label", *METRICS, "trained_on", "notes"), rows),
-        ("summary", ("metric", "label", "method", *Summary._fields, "missing", "empty"), summaries),
-        ("tests", ("metric", "label", "first", "second", *Difference._fields, "p_holm"), tests),
-    ):
-        write_table(folder / f"comparison_{name}.csv", columns, table)
+    for table, own in ((CASES, rows), (SUMMARY, summaries), (TESTS, tests)):
+        table.write(folder, own)
     metrics = {metric: METRICS[metric] for metric, _ in scores.values}
     plots = {metric: _box_plots(scores, metric, titles) for metric in metrics}
     cases, subjects = (len({row[key] for row in rows}) for key in ("case", "subject"))

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from susan.doubts import Doubt
 from susan.io.dicom.frames import Frame
@@ -12,6 +13,7 @@ NIFTI_SUFFIXES = (".nii.gz", ".nii")
 PAIR_SUFFIXES = (".hdr", ".hdr.gz")  # NIfTI or Analyze, with the voxels in an .img file
 ITK_SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr")
 CORRECTED = "corrected"
+IDENTITY = ("subject", "exam", "series")  # the columns that every table has
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Case:
     batch: Path | None = None  # the OUTPUT that it lies in
     order: tuple[float, ...] = ()  # by which the exams of one subject are sorted, before their names
     slicing: Slicing | None = None  # of its scan, as the image showed it
+    contrast: tuple[float, ...] = ()  # of its scan, as `describe_contrast` gives it
+    weights: str = ""  # of the model that made it
     rating: str = ""  # what a person made of it in the report
     twin: Path | None = None  # a NIfTI mask on whose grid it is laid
     scan: str = ""  # the name of its scan's case
@@ -58,6 +62,11 @@ class Case:
     def files(self) -> tuple[Path, ...]:
         """The files that hold its headers."""
         return tuple(dict.fromkeys(frame.path for frame in self.frames)) or self.echo_files or (self.path,)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The cells of `IDENTITY`. A case of no known subject is its own."""
+        return {"subject": self.subject or self.name, "exam": self.exam, "series": self.series}
 
     @property
     def is_prediction(self) -> bool:

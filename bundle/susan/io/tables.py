@@ -7,21 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from susan.errors import UsageError
-from susan.io.atomic import write_text
+from susan.io.atomic import write_bytes
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    write_bytes(path, encode_table(columns, rows))
+
+
+def encode_table(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    write_text(path, text.getvalue())
+    return text.getvalue().encode(errors="backslashreplace")
 
 
-def read_table(path: Path, required: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
+def read_table(path: Path, required: Sequence[str], keep_case: bool = False) -> list[tuple[int, dict[str, str]]]:
     """Return (line number, row) for each filled row below the one that names the `required` columns.
+
+    The names of columns are put into lower case. With `keep_case`, only the required ones are.
 
     Raises:
         UsageError: The file is no such table, or a row is broken. The message gives its line.
@@ -33,7 +39,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[tuple[int, dict[str,
     for start, line in enumerate(lines):
         for delimiter in ",;\t":
             if set(required) <= {cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)}:
-                return _named_rows(path, _split_rows(path, lines, start, delimiter), required)
+                return _named_rows(path, _split_rows(path, lines, start, delimiter), required, keep_case)
     raise UsageError(f"{path} has no row that names the columns {', '.join(required)}")
 
 
@@ -58,14 +64,14 @@ def _split_rows(path: Path, lines: list[str], start: int, delimiter: str) -> Ite
 
 
 def _named_rows(
-    path: Path, rows: Iterable[tuple[int, list[str]]], required: Sequence[str]
+    path: Path, rows: Iterable[tuple[int, list[str]]], required: Sequence[str], keep_case: bool
 ) -> list[tuple[int, dict[str, str]]]:
     columns: list[str] = []
     named = []
     for line, cells in rows:
         names = [cell.lower() for cell in cells]
         if set(required) <= set(names):  # tables that were joined repeat their heading
-            columns = names
+            columns = [cell if keep_case and cell.lower() not in required else cell.lower() for cell in cells]
         elif any(cells[len(columns) :]):
             raise UsageError(f"{path}, line {line}: more cells than there are columns")
         elif any(cells):

@@ -10,6 +10,7 @@ from susan.errors import SusanError
 from susan.io.labels import written_labels
 from susan.io.outcome import Outcome
 from susan.method.trainer import SusanTrainer
+from susan.reports.picture_store import data_uri
 from susan.reports.training import Example, write_training_report
 from susan.runtime import ranks
 from susan.runtime.workflows import Workflow
@@ -83,7 +84,7 @@ class TrainingJob:
         evaluator = self._open_evaluator(*overlays, **overrides)
         spread = members[:: max(1, len(members) // count)][:count]
         products = [evaluator.predict({"image": member.image}) for member in spread]
-        return [Example(product.picture, Verdict(product.doubts).notes) for product in products]
+        return [Example(data_uri(product.views.picture, "jpeg"), Verdict(product.doubts).notes) for product in products]
 
     def _write_report(self, warnings: list[str], examples: dict[str, list[Example]]) -> Path:
         trainer = self.trainer

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from susan import __version__
-from susan.io.atomic import write_text
+from susan.io.owned import write_owned
 from susan.reports.pictures import colour
 from susan.reports.scene import outline_colour
 
@@ -22,8 +22,7 @@ def render(template: str, **values: Any) -> str:
 
 def write_page(path: Path, template: str, **values: Any) -> Path:
     """Write a filled template to `path`, and return that path."""
-    write_text(path, render(template, **values))
-    return path
+    return write_owned(path.parent, path.name, render(template, **values).encode(errors="backslashreplace"))
 
 
 def case_link(case_name: str) -> str:

@@ -14,13 +14,18 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
+def uri_content(uri: str) -> bytes:
+    """Return the picture that a data URI holds."""
+    return base64.b64decode(uri.partition(";base64,")[2])
+
+
 def store_picture(folder: Path, name: str, uri: str) -> str:
     """Write the picture in a data URI below `folder`, and return its address from a page there."""
     if not uri:
         return ""
-    kind, _, text = uri.removeprefix("data:image/").partition(";base64,")
+    kind = uri.removeprefix("data:image/").partition(";")[0]
     address = f"{STATE_FOLDER}/pictures/{name_digest(name)}.{kind}"
-    write_bytes(folder / address, base64.b64decode(text))
+    write_bytes(folder / address, uri_content(uri))
     return address
 
 

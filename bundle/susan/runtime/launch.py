@@ -62,11 +62,8 @@ class Launch:
         return json.loads(json.dumps(config, default=str))
 
     @property
-    def formats(self) -> list[str]:
-        """The names that `--formats` gave, which Fire may have split at their commas already."""
-        given = self.config.get("formats") or ()
-        names = given if isinstance(given, list | tuple) else str(given).split(",")
-        return [str(name).strip().lower() for name in names]
+    def formats(self) -> object:
+        return self.config.get("formats")
 
     @property
     def anonymises(self) -> bool:

@@ -5,7 +5,12 @@ from typing import Any
 
 from monai.transforms import Transform
 
-from susan.doubts import Verdict, model_doubts
+from susan.doubts import Cause, Doubt, Verdict
+
+
+def gather_doubts(data: dict[str, Any], model_doubts: Sequence[str]) -> list[Doubt]:
+    """Return the doubts on the model, on the scan as it was read, and on the result."""
+    return [*(Doubt(Cause.MODEL, text) for text in model_doubts), *data["scan"].doubts, *data.get("doubts", [])]
 
 
 class Verdictd(Transform):
@@ -15,5 +20,5 @@ class Verdictd(Transform):
         self.model_doubts = model_doubts
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        verdict = Verdict([*model_doubts(self.model_doubts), *data.get("doubts", [])], data["scan"].notes)
+        verdict = Verdict(gather_doubts(data, self.model_doubts), data["scan"].notes)
         return data | {"result": {"status": verdict.status, "notes": verdict.notes}}

@@ -1,143 +1,211 @@
-"""Measure masks into a table and a page, and keep each case's result for as long as it holds."""
+"""Measure masks into tables and a page, and keep each case's result for as long as it holds."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 from tqdm import tqdm
 
 from susan import __version__
-from susan.batch.anonymous import Key
-from susan.cases.pairing import pair, pair_key
-from susan.cases.provenance import described, only_one
+from susan.cases.copies import RELAXATION_SUFFIXES
+from susan.cases.ratings import Rating
 from susan.cases.records import FORMAT, name_digest, read_record
-from susan.cases.selection import choose_scans, find_cases, label_maps
-from susan.errors import ScanError, UsageError
-from susan.io.atomic import STATE_FOLDER, locked, write_json
-from susan.io.case import Case
+from susan.doubts import Cause
+from susan.errors import ScanError, describe_failure
+from susan.io.atomic import STATE_FOLDER, write_json
+from susan.io.case import Case, file_digest
 from susan.io.labels import read_labels
 from susan.io.outcome import Outcome
+from susan.io.owned import refuse_foreign
 from susan.io.read import fingerprint, read_volume
 from susan.io.volume import Volume
-from susan.knee.morphometry.measures import ALL, Morphometry
-from susan.knee.morphometry.numbering import name_structures
+from susan.knee.morphometry.exports import write_exports
+from susan.knee.morphometry.given_maps import lay_map
+from susan.knee.morphometry.map_alignment import UnusableMap
+from susan.knee.morphometry.maps import SampledMap
+from susan.knee.morphometry.measures import ALL, Measurement, Morphometry, Row
+from susan.knee.morphometry.numbering import Naming, name_structures
 from susan.knee.morphometry.report import FILES, Measured, write_measures
+from susan.knee.morphometry.surface import KneeSurface
 from susan.knee.morphometry.thickness_maps import thickness_maps
-from susan.knee.shape.model import load_shape_model
+from susan.knee.shape.model import ShapeModel, load_shape_model
 from susan.reports.picture_store import store_picture
 from susan.runtime.installation import shipped
+from susan.workers import in_order
 
 UNCHECKED = "unchecked"  # the verdict on another tool's mask
+CACHE = Path(STATE_FOLDER, "measures")
+DESCRIPTIVE = ("label", "name", "region", "side", "side_from")  # all that stays of a row whose figures are withheld
 logger = logging.getLogger(__name__)
 
 
-class BadMap(Exception):
-    """The mask is measured without it."""
+@dataclass
+class KeptFigures:
+    """What is kept of one measured mask, beside its surface.
+
+    Attributes:
+        key: A digest of all that it was made from.
+        formats: Those that were written, and are kept up from then on.
+    """
+
+    key: str
+    rows: list[Row]
+    subregions: list[Row]
+    map_fault: str = ""
+    picture: str = ""
+    is_oriented: bool = False
+    formats: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
 
 
 class Measures:
-    """The measurements in `folder`, which must be locked."""
+    """The measurements in one folder, which must be locked.
 
-    def __init__(self, folder: Path, label_map: Mapping[int, int] | None = None) -> None:
+    Args:
+        label_map: Renumbers the masks' labels.
+        formats: "regions" and "surface" write files for each mask. Other names are not its business.
+    """
+
+    def __init__(self, folder: Path, label_map: Mapping[int, int] | None = None, formats: Collection[str] = ()) -> None:
+        refuse_foreign(folder, FILES)
         self.folder = folder
         self.label_map = dict(label_map or {})
-        self._cache = folder / STATE_FOLDER / "measures"
-        for name in FILES:
-            if (folder / name).exists() and not self._cache.exists():
-                raise UsageError(f"{folder / name} is not from SUSAN, and would be lost; choose another OUTPUT")
-        self._cache.mkdir(exist_ok=True)
+        self.formats = set(formats) & {"regions", "surface"}
+        self.pictures: dict[str, str] = {}
+        self._shape_digest = file_digest(shipped("shape.npz"))
 
     def of(self, mask: Case, values: Case | None = None) -> Measured:
-        """`mask.scan` names the case. Where it cannot be measured, the one row says why."""
-        verdict = mask.verdict or UNCHECKED
-        path = self._cache / f"{name_digest(mask.scan)}.json"
+        """Return the figures of the case `mask.scan`, with those of a map. Where there are none, one row says why."""
+        measured = Measured(mask.scan, mask.verdict or UNCHECKED, [], identity=replace(mask, name=mask.scan).identity)
         try:
-            if mask.fault:
-                raise ScanError(mask.fault)
-            inputs = [fingerprint(mask), values and _of_map(fingerprint, values), sorted(self.label_map.items())]
-            key = name_digest(repr([__version__, *inputs, mask.label_names, mask.value_names, mask.side, mask.view]))
-            if (record := read_record(path)).get("key") == key:
-                return replace(Measured(**record["measured"]), verdict=verdict)
-            measured = self._measure(mask, values, verdict)
-        except BadMap as error:
-            measured = self.of(mask)
-            rows = [row | {"notes": "; ".join(filter(None, [str(error), row["notes"]]))} for row in measured.rows]
-            return replace(measured, rows=rows, lacks_map=True)
+            stored = self._find_or_measure(mask, values)
         except OSError:
             raise
         except Exception as error:  # as in a batch, one case never stops the rest
             logger.debug("%s failed", mask.scan, exc_info=True)
-            cause = error if isinstance(error, ScanError) else f"{type(error).__name__}: {error}"
-            return Measured(mask.scan, verdict, [{"region": ALL, "notes": f"not measured: {cause}"}], failed=True)
-        write_json(path, {"format": FORMAT, "key": key, "measured": asdict(measured)})
-        return measured
+            row = {"region": ALL, "notes": f"not measured: {describe_failure(error)}"}
+            return replace(measured, rows=[row], failed=True)
+        return replace(
+            measured,
+            rows=stored.rows,
+            subregions=stored.subregions,
+            picture=stored.picture,
+            is_oriented=stored.is_oriented,
+            map_fault=stored.map_fault,
+        )
+
+    def surface(self, mask: Case) -> KneeSurface:
+        """Return the surface of a mask that `of` has measured."""
+        return KneeSurface.load(_cache_file(self.folder, mask, ".npz"))
 
     def write(self, masks: Sequence[Case], maps: Mapping[str, Case] | None = None) -> Outcome:
-        """`maps` is by case."""
-        cases = tqdm(masks, "Measuring", unit="mask", leave=False, disable=None)
-        measured = [self.of(mask, maps[mask.scan] if maps else None) for mask in cases]
-        failed = [one for one in measured if one.failed or one.lacks_map]
+        """Write the tables and the page of all masks that nobody rejected. `maps` is by case."""
+        kept = [mask for mask in masks if mask.rating != Rating.REJECTED]
+        results = in_order(lambda mask: self.of(mask, (maps or {}).get(mask.scan)), kept)
+        measured = list(tqdm(results, "Measuring", len(kept), unit="mask", leave=False, disable=None))
+        failed = [one for one in measured if one.failed or one.map_fault]
         for one in failed:
-            logger.warning("%s: %s", one.case, one.rows[0]["notes"])
-        rows, page = write_measures(self.folder, measured, bool(maps))
-        summary = f"{len(measured) - len(failed)} measured" + f", {len(failed)} failed" * bool(failed)
-        return Outcome(summary, page, int(bool(failed)), rows)
+            logger.warning("%s: %s", one.case, one.map_fault or one.rows[0]["notes"])
+        self.pictures = {one.case: one.picture for one in measured if one.picture}
+        rows, subregions, page = write_measures(self.folder, measured, maps is not None)
+        counts = {
+            "measured": len(measured) - len(failed),
+            "of them without a map": 0 if maps is None else sum(mask.scan not in maps for mask in kept),
+            "failed": len(failed),
+            "rejected and left out": len(masks) - len(kept),
+        }
+        summary = ", ".join(f"{count} {what}" for what, count in counts.items() if count or what == "measured")
+        return Outcome(summary, page, int(bool(failed)), rows, subregions=subregions)
 
-    def _measure(self, mask: Case, values: Case | None, verdict: str) -> Measured:
+    def _find_or_measure(self, mask: Case, values: Case | None) -> KeptFigures:
+        if mask.fault:
+            raise ScanError(mask.fault)
+        key = self._key(mask, values)
+        before = _read_stored(self.folder, mask)
+        formats = self.formats | set(before.formats if before else ())
+        has_files = before and all((self.folder / name).exists() for name in before.files)
+        if before and has_files and before.key == key and formats == set(before.formats):
+            return before
+        in_batch = _read_stored(mask.batch, mask) if mask.batch and not formats else None
+        if mask.batch and in_batch and in_batch.key == key:
+            surface = KneeSurface.load(_cache_file(mask.batch, mask, ".npz"))
+            return self._store(mask, replace(in_batch, formats=[], files=[]), surface)
+
         labels = read_labels(mask, label_map=self.label_map)
+        naming, result, map_fault = self._measure(mask, labels, values)
+        files = write_exports(self.folder, mask.scan, formats, labels, naming.names, result.subregion_map)
+        stored = KeptFigures(key, result.rows, result.subregions, map_fault, formats=sorted(formats), files=files)
+        return self._store(mask, stored, result.surface)
+
+    def _measure(self, mask: Case, labels: Volume, values: Case | None) -> tuple[Naming, Measurement, str]:
+        """Return the names, the figures, and why the map was not used, if it was not."""
         labels = labels.within(mask.view) if mask.view else labels
-        model = load_shape_model(shipped("shape.npz"))
-        names = mask.label_names or name_structures(model, labels, self.label_map).names
-        result = morphometry(labels, names, mask.side, _of_map(read_volume, values) if values else None).measure()
-        if values and labels.array.any() and not any(row.get("map_voxels") for row in result.rows):
-            raise BadMap("its map has no value inside the mask; both must lie in one world space")
-        picture = thickness_maps(result.surfaces, result.rows[0]["slice_mm"])
-        address = store_picture(self.folder, f"{mask.scan} thickness", picture)
-        return Measured(mask.scan, verdict, result.rows, address, result.is_oriented)
+        model = shipped_shapes()
+        naming = Naming(mask.label_names) if mask.label_names else name_structures(model, labels, self.label_map)
+        morphometry = Morphometry(labels, naming.names, model, mask.side, mask.slicing, naming.fit)
+        maps = {
+            quantity: SampledMap(read_volume(own), morphometry.mask, quantity)
+            for quantity, own in _own_maps(mask).items()
+        }
+        map_fault = map_note = ""
+        if values:
+            try:
+                laid = lay_map(values, labels, morphometry.is_knee)
+                maps |= {quantity: SampledMap(laid.values, morphometry.mask, quantity) for quantity in laid.quantities}
+                map_note = laid.note
+            except UnusableMap as error:
+                map_fault = f"no map values: {error}"
+        result = morphometry.measure(list(maps.values()))
+        untrue = next((doubt.text for doubt in mask.doubts if doubt.cause == Cause.GEOMETRY), "")
+        for rows in (result.rows, result.subregions):
+            for row in rows:
+                notes = [row["notes"], naming.note, map_fault, map_note]
+                if untrue:
+                    notes = [f"no figures: {untrue}"]
+                    for column in row.keys() - set(DESCRIPTIVE):
+                        del row[column]
+                row["notes"] = "; ".join(filter(None, notes))
+        return naming, replace(result, surface=KneeSurface({})) if untrue else result, map_fault
+
+    def _store(self, mask: Case, stored: KeptFigures, surface: KneeSurface) -> KeptFigures:
+        surface.save(_cache_file(self.folder, mask, ".npz"))
+        picture = store_picture(self.folder, f"{mask.scan} thickness", thickness_maps(surface))
+        stored = replace(stored, picture=picture, is_oriented=surface.is_oriented)
+        write_json(_cache_file(self.folder, mask, ".json"), {"format": FORMAT, "stored": vars(stored)})
+        return stored
+
+    def _key(self, mask: Case, values: Case | None) -> str:
+        files = [fingerprint(one) for one in (mask, *_own_maps(mask).values())]
+        try:
+            files += [values.fault or fingerprint(values)] if values else []
+        except ScanError as error:
+            files.append(str(error))
+        about = [mask.label_names, mask.value_names, mask.side, mask.orientation, mask.view, mask.slicing, mask.doubts]
+        return name_digest(repr([__version__, self._shape_digest, files, sorted(self.label_map.items()), about]))
 
 
-def morphometry(labels: Volume, names: Sequence[str], side: str = "", values: Volume | None = None) -> Morphometry:
-    return Morphometry(labels, names, load_shape_model(shipped("shape.npz")), side, values)
+def shipped_shapes() -> ShapeModel:
+    """Return the shape model by which all masks are measured."""
+    return load_shape_model(shipped("shape.npz"))
 
 
-def measure_folder(
-    masks: Path, output: Path, maps: Path | None, names: Sequence[str], label_map: Mapping[int, int]
-) -> Outcome:
-    found = [case for case in find_cases(masks, *filter(None, [maps])) if not maps or case.path != maps.absolute()]
-    by_scan = defaultdict(list)
-    for case in map(described, label_maps(found)):
-        if not case.name.endswith("_synthetic"):
-            case = replace(case, scan=case.scan or pair_key(case.name) or case.name)
-            by_scan[case.scan].append(replace(case, label_names=tuple(names) or case.label_names))
-    if not by_scan:
-        raise UsageError(f"no mask in {masks}")
-    cases = [only_one(by_scan[name]) for name in sorted(by_scan)]
-    paired = _paired_maps(cases, maps, Key(masks).column("original")) if maps else None
-    with locked(output):
-        return Measures(output, label_map).write(cases, paired)
+def _own_maps(mask: Case) -> dict[str, Case]:
+    """Return the map that its batch fitted to the echoes of the mask's scan, by its quantity."""
+    paths = {name: mask.batch / (mask.scan + suffix) for name, suffix in RELAXATION_SUFFIXES.items() if mask.batch}
+    return {name: Case(name, path, orientation=mask.orientation) for name, path in paths.items() if path.exists()}
 
 
-def _paired_maps(masks: list[Case], folder: Path, originals: Mapping[str, str]) -> dict[str, Case]:
-    """The maps of an anonymised batch may have the names of its scans."""
-    paths = {mask.path for mask in masks}
-    maps = [case for case in choose_scans(find_cases(folder)) if not case.skipped and case.path not in paths]
-    if len(masks) == len(maps) == 1 and (folder.is_file() or maps[0].frames):
-        return {masks[0].scan: maps[0]}
-    present = {pair_key(case.name) for case in maps}
-    names = [mask.scan if mask.scan in present else originals.get(mask.scan, mask.scan) for mask in masks]
-    pairing = pair([replace(mask, name=name) for mask, name in zip(masks, names, strict=True)], maps)
-    if pairing.ambiguous or not pairing.pairs:
-        unpaired = f"no map in {folder} has the name of a mask, such as {masks[0].scan}"
-        raise UsageError("; ".join(pairing.ambiguous) or unpaired)
-    missing = {mask.scan: replace(mask, fault="none has its name") for mask in pairing.only_left}
-    return {mask.scan: values for mask, values in pairing.pairs} | missing
+def _cache_file(folder: Path, mask: Case, suffix: str) -> Path:
+    return folder / CACHE / (name_digest(mask.scan) + suffix)
 
 
-def _of_map(read: Callable[[Case], Any], case: Case) -> Any:
+def _read_stored(folder: Path, mask: Case) -> KeptFigures | None:
+    """What an older release kept, and what is damaged, is measured again."""
+    stored = read_record(_cache_file(folder, mask, ".json")).get("stored")
     try:
-        return read(case)
-    except ScanError as error:
-        raise BadMap(f"its map: {str(error).partition('; choose one')[0]}") from None
+        ZipFile(_cache_file(folder, mask, ".npz")).close()
+    except (FileNotFoundError, BadZipFile):
+        return None
+    return KeptFigures(**stored) if stored else None
