@@ -235,3 +235,9 @@ def test_a_cohorts_orientation_reaches_only_targets_with_a_header_like_the_sourc
         cohort = Cohort(tmp_path / "source", tmp_path / "target", ["bone"], needs_target=True, orientation="PIL")
     assert cohort.planes == ["sagittal"] and [one.image.orientation for one in cohort.target] == ["PIL", "PIL", ""]
     assert "sound keeps the axes" in caplog.text
+
+
+def test_a_list_finds_a_name_whose_accents_are_stored_differently(tmp_path):
+    touch(tmp_path, "in/kn\u00e9e.nii")
+    (tmp_path / "cases.csv").write_text("case,use,input\nkne\u0301e,yes,in\n", "utf-8")
+    assert not only_case(tmp_path / "cases.csv").skipped

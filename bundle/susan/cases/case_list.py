@@ -1,6 +1,7 @@
 """The editable CSV of cases that `inspect` writes and any command takes in place of a folder."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -75,12 +76,12 @@ def read_case_list(path: Path, *exclude: Path) -> list[Case]:
 
     @cache
     def found_in(root: Path) -> dict[str, Case]:
-        return {case.name: case for case in discover(root, *exclude)} if root.exists() else {}
+        return {_composed(case.name): case for case in discover(root, *exclude)} if root.exists() else {}
 
     listed: dict[str, ListedCase] = {}
     faults = []
     for line, row in read_table(path, ("case", "use", "input")):
-        name = row["case"].removeprefix(NAME_START)
+        name = _composed(row["case"].removeprefix(NAME_START))
         use = USE.get(row["use"].lower())
         case = found_in(path.parent / row["input"]).get(name) if row["input"] else None
         if use is None:
@@ -100,6 +101,11 @@ def read_case_list(path: Path, *exclude: Path) -> list[Case]:
     if faults:
         raise UsageError("\n  ".join([f"{path} cannot be used:", *faults]))
     return _with_identities(list(listed.values()))
+
+
+def _composed(name: str) -> str:
+    """macOS and other systems store the accents of one name differently."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _with_choices(case: Case, row: dict[str, str], use: bool) -> Case:

@@ -277,3 +277,8 @@ def test_no_name_is_printed_even_where_another_thread_undoes_the_warning_filters
         list(pool.map(write_seg, itertools.repeat(tmp_path / "in"), paths))
     assert "Quillfeather" not in caplog.text + "".join(printed)
     assert pydicom.dcmread(paths[0]).PatientName == "Quillfeather"
+
+
+def test_bits_that_are_not_stored_do_not_count(tmp_path):
+    dicom_series(tmp_path, (noise() - 500) & 0x0FFF | 0x4000, BitsStored=12, HighBit=11)
+    assert np.array_equal(read(tmp_path).array, noise() - 500)

@@ -37,6 +37,8 @@ def stored_pixels(path: Path) -> np.ndarray:
             raise
         except Exception:  # pydicom raises many kinds, and their text may hold a tag's value
             raise ScanError("the pixels of a DICOM file are damaged or cut off") from None
+        if pixels.dtype.kind != "f" and (unused := data.BitsAllocated - data.BitsStored) > 0:
+            pixels = pixels << unused >> unused  # pydicom 2 leaves in whatever the unused bits hold
         if data.PhotometricInterpretation == "MONOCHROME1" and pixels.dtype.kind != "f":  # as ITK turns them round
             return ~pixels if pixels.dtype.kind == "i" else (2**data.BitsStored - 1) - pixels
     return pixels
