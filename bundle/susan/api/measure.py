@@ -56,5 +56,5 @@ def measure(
         if isinstance(masks, SpatialImage) and "label" in outcome.rows[0]:
             surface = Measures(folder).surface(cases[0])
             outcome.surfaces = {KNEE_NAMES[label - 1]: own for label, own in surface.cartilages.items()}
-            outcome.picture = thickness_maps(surface)
+            outcome.picture = thickness_maps(surface, outcome.rows)
     return outcome if output else replace(outcome, report=None)

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from susan.batch.anonymous import Key
 from susan.cases.provenance import batch_masks
-from susan.cases.ratings import Rating, read_ratings
+from susan.cases.ratings import Rating
 from susan.cases.selection import find_cases
 from susan.cases.studies import Studies
 from susan.errors import ScanError, UsageError
@@ -28,30 +28,6 @@ SAVED_EVERY = 25  # cases
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class RatedMask:
-    """A mask of the batch, with its record and with what a person made of it in the report."""
-
-    mask: Case
-    record: dict[str, Any]
-    digest: str
-    rating: Rating
-
-    @property
-    def standing(self) -> str:
-        """Return its place in `ORDER`. A person's rating overrules the verdict, but a correction stays one."""
-        if self.rating == Rating.REJECTED:
-            return Rating.REJECTED
-        if self.rating == Rating.ACCEPTED and self.mask.verdict != CORRECTED:
-            return "ok"
-        return self.mask.verdict
-
-    @property
-    def status(self) -> str:
-        """Return its status in the studies folder, where the cases with `check` are served first."""
-        return "check" if self.rating == Rating.REJECTED else self.standing
-
-
 class Review:
     """Copies the scans and masks of a batch, rejected and doubtful ones first.
 
@@ -60,7 +36,7 @@ class Review:
 
     def __init__(self, batch: Path, scans: Path | None) -> None:
         self.batch = batch
-        self.masks = sorted(_rated_masks(batch), key=lambda one: ORDER.index(one.standing))
+        self.masks = sorted(batch_masks(batch), key=lambda one: ORDER.index(_standing(one[0])))
         if not self.masks:
             raise UsageError(f"{batch} holds no masks from `susan segment`")
         self._key = Key(batch)
@@ -72,12 +48,12 @@ class Review:
         studies = Studies(folder)
         counts = Counter[str]()
         try:
-            for index, rated in enumerate(tqdm(self.masks, unit="scan", leave=False, disable=None), 1):
+            for index, (mask, record) in enumerate(tqdm(self.masks, unit="scan", leave=False, disable=None), 1):
                 try:
-                    self._add(studies, rated)
-                    counts[CORRECTED if studies.is_corrected(rated.mask.scan) else rated.standing] += 1
+                    self._add(studies, mask, record)
+                    counts[CORRECTED if studies.is_corrected(mask.scan) else _standing(mask)] += 1
                 except ScanError as error:
-                    logger.warning("not taken: %s: %s", rated.mask.scan, error)
+                    logger.warning("not taken: %s: %s", mask.scan, error)
                     counts["not taken"] += 1
                 if index % SAVED_EVERY == 0:
                     studies.save()
@@ -86,24 +62,24 @@ class Review:
         summary = ", ".join(f"{count} {status}" for status, count in counts.items())
         return Outcome(f"{summary}. Serve them with `susan label` on {folder}", exit_code=int("not taken" in counts))
 
-    def _add(self, studies: Studies, rated: RatedMask) -> None:
-        mask = rated.mask
-        record = rated.record
+    def _add(self, studies: Studies, mask: Case, record: dict[str, Any]) -> None:
+        digest = file_digest(mask.path)
+        status = "check" if mask.rating == Rating.REJECTED else _standing(mask)  # the server takes `check` first
         echo = record["about"]["echo"] if "about" in record else (record["key"] or [None, None])[1]
         known = studies.about(mask.scan)
         if known and known["scan"] != [record["scan"], echo]:
             raise ScanError("STUDIES holds another scan of that name")
-        if known and known["mask"] == rated.digest and known["status"] == rated.status and not mask.fault:
+        if known and known["mask"] == digest and known["status"] == status and not mask.fault:
             return
         scan = read_scan(replace(self._scan_of(mask, record), echo=echo, skipped="", orientation=mask.orientation))
         labels = read_labels(mask)
         about = {
             "name": mask.scan,
-            "status": rated.status,
+            "status": status,
             "notes": record["row"]["notes"],
             "labels": list(mask.label_names or knee_names(labels.array)),
             "scan": [record["scan"], echo],
-            "mask": rated.digest,
+            "mask": digest,
             "side": mask.side,
             "subject": record.get("about", {}).get("subject", ""),
             "view": scan.view_corners(),
@@ -119,11 +95,13 @@ class Review:
         return self._scans[record["scan"]]
 
 
-def _rated_masks(batch: Path) -> Iterator[RatedMask]:
-    ratings = read_ratings(batch)
-    for mask, record in batch_masks(batch):
-        digest = file_digest(mask.path)
-        yield RatedMask(mask, record, digest, ratings.of(mask.scan, digest))
+def _standing(mask: Case) -> str:
+    """Return a mask's place in `ORDER`. A person's rating overrules the verdict, but a correction stays one."""
+    if mask.rating == Rating.REJECTED:
+        return Rating.REJECTED
+    if mask.rating == Rating.ACCEPTED and mask.verdict != CORRECTED:
+        return "ok"
+    return mask.verdict
 
 
 def _by_bytes(cases: list[Case], key: Key) -> Iterator[tuple[str, Case]]:

@@ -10,8 +10,8 @@ from susan.io.case import Case
 from susan.io.geometry import Slicing
 from susan.io.volume import Volume
 from susan.knee.exams.alignment import align_bones
+from susan.knee.morphometry.measured import Measured
 from susan.knee.morphometry.measures import ALL, Row
-from susan.knee.morphometry.report import Measured
 from susan.knee.morphometry.surface import CartilageSurface, KneeSurface
 from susan.knee.shape.template import BONES
 

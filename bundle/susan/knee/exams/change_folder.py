@@ -19,9 +19,9 @@ from susan.io.outcome import Outcome
 from susan.io.owned import Table, refuse_foreign
 from susan.knee.exams.change import CHANGES, OTHER_CONTRAST, Change, Visit, measure_change
 from susan.knee.exams.change_report import PAGE, ChangeCard, draw_change, write_change_page
+from susan.knee.morphometry.measured import Measured
 from susan.knee.morphometry.measures import ALL
 from susan.knee.morphometry.measuring import Measures
-from susan.knee.morphometry.report import Measured
 from susan.workers import in_order
 
 TABLE = "change.csv"

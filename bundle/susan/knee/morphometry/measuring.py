@@ -25,9 +25,10 @@ from susan.knee.morphometry.exports import write_exports
 from susan.knee.morphometry.given_maps import lay_map
 from susan.knee.morphometry.map_alignment import UnusableMap
 from susan.knee.morphometry.maps import SampledMap
+from susan.knee.morphometry.measured import Measured
 from susan.knee.morphometry.measures import ALL, Measurement, Morphometry, Row
 from susan.knee.morphometry.numbering import Naming, name_structures
-from susan.knee.morphometry.report import FILES, Measured, write_measures
+from susan.knee.morphometry.report import FILES, write_measures
 from susan.knee.morphometry.surface import KneeSurface
 from susan.knee.morphometry.thickness_maps import thickness_maps
 from susan.knee.shape.model import ShapeModel, load_shape_model
@@ -94,6 +95,8 @@ class Measures:
             picture=stored.picture,
             is_oriented=stored.is_oriented,
             map_fault=stored.map_fault,
+            weights=mask.weights,
+            is_in_report=mask.batch is not None and mask.batch.resolve() == self.folder.resolve(),
         )
 
     def surface(self, mask: Case) -> KneeSurface:
@@ -109,7 +112,7 @@ class Measures:
         for one in failed:
             logger.warning("%s: %s", one.case, one.map_fault or one.rows[0]["notes"])
         self.pictures = {one.case: one.picture for one in measured if one.picture}
-        rows, subregions, page = write_measures(self.folder, measured, maps is not None)
+        rows, subregions, page = write_measures(self.folder, measured, maps is not None, len(masks) - len(kept))
         counts = {
             "measured": len(measured) - len(failed),
             "of them without a map": 0 if maps is None else sum(mask.scan not in maps for mask in kept),
@@ -171,7 +174,7 @@ class Measures:
 
     def _store(self, mask: Case, stored: KeptFigures, surface: KneeSurface) -> KeptFigures:
         surface.save(_cache_file(self.folder, mask, ".npz"))
-        picture = store_picture(self.folder, f"{mask.scan} thickness", thickness_maps(surface))
+        picture = store_picture(self.folder, f"{mask.scan} thickness", thickness_maps(surface, stored.rows))
         stored = replace(stored, picture=picture, is_oriented=surface.is_oriented)
         write_json(_cache_file(self.folder, mask, ".json"), {"format": FORMAT, "stored": vars(stored)})
         return stored

@@ -1,18 +1,15 @@
 """The tables and the page of measurements."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 from susan.io.case import IDENTITY
 from susan.io.owned import Table, write_owned
-from susan.knee.morphometry import thickness_maps as thickness
 from susan.knee.morphometry.exports import REGIONS_SUFFIX
+from susan.knee.morphometry.measured import Measured
 from susan.knee.morphometry.measures import Row
+from susan.knee.morphometry.page import write_measures_page
 from susan.knee.morphometry.subregions import SUBREGIONS
-from susan.reports.page import write_page
-from susan.reports.picture_store import picture_source
 
 FILES = TABLE, SUBREGION_TABLE, PAGE = "measures.csv", "subregions.csv", "measures.html"
 KEY = ("case", "label", "region")
@@ -31,34 +28,15 @@ RELAXATION_COLUMNS = {
 OPTIONAL = (*MAP_COLUMNS, *(name for names in RELAXATION_COLUMNS.values() for name in names))
 
 
-@dataclass
-class Measured:
-    """One case in the tables.
+def write_measures(
+    folder: Path, cases: Sequence[Measured], has_maps: bool, rejected: int = 0
+) -> tuple[list[Row], list[Row], Path]:
+    """Write the tables and the page, and return the rows of both tables and the page's path.
 
-    Attributes:
-        rows: Those of measures.csv, without the columns that name the case. `subregions` are those of subregions.csv.
-        identity: Its subject, exam and series.
-        picture: The address of its maps.
-        map_fault: Why the map that it was given could not be used.
+    Args:
+        has_maps: Whether the call was given maps, so that the tables get their columns.
+        rejected: How many further masks a person has rejected, which the page states.
     """
-
-    case: str
-    verdict: str
-    rows: list[Row]
-    subregions: list[Row] = field(default_factory=list)
-    identity: Mapping[str, str] = field(default_factory=dict)
-    picture: str = ""
-    is_oriented: bool = False
-    failed: bool = False
-    map_fault: str = ""
-
-    def in_table(self, rows: Sequence[Row]) -> list[Row]:
-        """Return some of its rows with the columns that name the case."""
-        return [{"case": self.case, **row, "verdict": self.verdict, **self.identity} for row in rows]
-
-
-def write_measures(folder: Path, cases: Sequence[Measured], has_maps: bool) -> tuple[list[Row], list[Row], Path]:
-    """Write the tables and the page, and return the rows of both tables and the page's path."""
     rows = [row for one in cases for row in one.in_table(one.rows)]
     subregions = [row for one in cases for row in one.in_table(one.subregions)]
     fitted = [names for names in RELAXATION_COLUMNS.values() if any(names[-1] in row for row in rows)]
@@ -70,9 +48,7 @@ def write_measures(folder: Path, cases: Sequence[Measured], has_maps: bool) -> t
     if any((folder / (one.case + REGIONS_SUFFIX)).exists() for one in cases):
         names = [{"value": value, "name": name} for value, name in enumerate(sum(SUBREGIONS, ()), 1)]
         Table("regions.csv", ("value", "name"), key=("value",)).write(folder, names)
-    ordered = sorted(cases, key=lambda one: (not one.failed, one.verdict != "check"))
-    values = {"cases": ordered, "has_maps": has_maps, "scale": thickness, "source": partial(picture_source, folder)}
-    return rows, subregions, write_page(folder / PAGE, "measures.html", **values)
+    return rows, subregions, write_measures_page(folder / PAGE, cases, rejected)
 
 
 def _keep_table_with_map(folder: Path, name: str) -> None:

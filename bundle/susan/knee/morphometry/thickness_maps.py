@@ -1,43 +1,48 @@
-"""Maps of cartilage thickness, as data URIs."""
+"""The picture of a knee's cartilage, laid flat: its thickness, and any T2 or given map."""
 
-import io
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
-from scipy.spatial import KDTree
 
+from susan.knee.morphometry.measures import Row
+from susan.knee.morphometry.subregions import SUBREGIONS
 from susan.knee.morphometry.surface import CartilageSurface, KneeSurface
+from susan.knee.shape.template import BONES
+from susan.reports.flat_maps import PLASMA, VIRIDIS, Panel, Scale, draw_maps
 from susan.reports.picture_store import data_uri
 
-PIXEL_MM = 0.5
-MAX_MM = 4.0
-MAX_SIDE_MM = 200.0
-RAMP = ((68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37))  # viridis, from 0 to MAX_MM
-DENUDED, UNRESOLVED, PAPER = (228, 26, 28), (190, 190, 190), (255, 255, 255)
-LEVELS = 40
+TITLES = ("Femur, unrolled", "Tibia", "Patella")
+THICKNESS = Scale("Thickness, mm", (0, 5), VIRIDIS, "not resolved by the slices")
+USUAL_RELAXATION_MS = (10, 80)
+UNFITTED_REACH_MM = 2.6  # the points are then the mask's own, and lie in its slices
 
 
-def thickness_maps(knee: KneeSurface) -> str:
-    """Side by side, and all to one scale."""
+def thickness_maps(knee: KneeSurface, rows: Sequence[Row] = ()) -> str:
+    """Return the picture as a data URI, or "" where there is no cartilage.
+
+    Args:
+        knee: What was measured at each point.
+        rows: The knee's measurements, which tell T2 from T2* and give a map's unit.
+    """
     surfaces = [own for own in knee.cartilages.values() if len(own.nodes)]
     if not surfaces:
         return ""
-    panels = [_panel(surface) for surface in surfaces]
-    height = max(map(len, panels))
-    picture = Image.fromarray(np.hstack([np.pad(one, ((0, height - len(one)), (0, 20))) for one in panels]))
-    ramp = [np.interp(np.linspace(0, 1, LEVELS), np.linspace(0, 1, len(RAMP)), part) for part in np.transpose(RAMP)]
-    picture.putpalette(np.vstack([PAPER, UNRESOLVED, DENUDED, np.transpose(ramp)]).astype(np.uint8).tobytes())
-    buffer = io.BytesIO()
-    picture.save(buffer, "PNG")
-    return data_uri(buffer.getvalue(), "png")
+    sheets = [(THICKNESS, [panel_of(own, own.thickness) for own in surfaces])]
+    if any(np.isfinite(own.relaxation_ms).any() for own in surfaces):
+        name = "T2*" if any("t2star_coverage" in row for row in rows) else "T2"
+        scale = Scale(f"{name}, ms", USUAL_RELAXATION_MS, PLASMA, "too thin, or no sound fit")
+        sheets.append((scale, [panel_of(own, own.relaxation_ms) for own in surfaces]))
+    if any(np.isfinite(own.map_values).any() for own in surfaces):
+        unit = next((row["map_unit"] for row in rows if row.get("map_unit")), "in its own unit")
+        scale = Scale(f"The given map, {unit}", (), PLASMA, "no value")
+        sheets.append((scale, [panel_of(own, own.map_values) for own in surfaces]))
+    return data_uri(draw_maps(sheets), "png")
 
 
-def _panel(surface: CartilageSurface) -> np.ndarray:
-    """Each pixel shows its nearest face."""
-    places = surface.places - surface.places.min(0) + 2
-    shape = np.ceil((places.max(0) + 2).clip(max=MAX_SIDE_MM) / PIXEL_MM).astype(int)
-    pixels = np.indices(shape).reshape(2, -1).T * PIXEL_MM
-    _, nearest = KDTree(places, balanced_tree=False).query(pixels, distance_upper_bound=2.0)
-    levels = 3 + (np.nan_to_num(surface.thickness) * LEVELS / MAX_MM).clip(max=LEVELS - 1).astype(int)
-    codes = np.select([surface.denuded > 0.5, np.isnan(surface.thickness)], [2, 1], levels)
-    return np.append(codes, 0)[nearest].reshape(shape).astype(np.uint8)
+def panel_of(surface: CartilageSurface, values: np.ndarray) -> Panel:
+    """Return the panel that shows a value for each point of a cartilage, with its subregions."""
+    bone = BONES.index(surface.label - 1)
+    if (surface.nodes < 0).any():
+        title = f"{TITLES[bone].partition(',')[0]}, not oriented"
+        return Panel(title, surface.places, values, surface.denuded, surface.subregion, (), UNFITTED_REACH_MM)
+    return Panel(TITLES[bone], surface.places, values, surface.denuded, surface.subregion, SUBREGIONS[bone])
