@@ -1,27 +1,33 @@
-"""The GAN does the work: no contrast augmentation, no self-training, and two simulated contrasts."""
+"""Training without target labels raises Dice in the target contrast, on a phantom whose two contrasts differ much."""
 
 import numpy as np
 import pytest
+import torch
 
 import susan
 from builders import voxels
-from phantom import write_cohort
+from phantom import FEMUR, TIBIA, write_cohort
+from susan.analysis.metrics import dice
 from susan.runtime.workflows import Workflow, recipe_configs
 
-GAIN = 0.2  # of mean Dice over source-only training: far from both outcomes
-# So short a GAN stalls about one time in ten, and a processor's rounding decides which. A broken one always does.
-SEEDS = range(3)
+GAIN = 0.3  # of the bones' mean Dice over source-only training: far from both outcomes
+SEEDS = (0, 1)
 SMALL = {
     "network_def#widths": [16, 24, 32, 32],
     "pixel_mm": 2.5,
-    "patch": 48,
-    "max_steps": 400,
+    "train#preprocessing#transforms": [],  # whole slices are learned sooner than turned patches
+    "max_steps": 200,
+    "batch_size": 4,
     "learning_rate": 0.004,
-    "lambda_seg": 1,
-    "validation_batches": 2,
+    "validations": 1,
+    "validation_batches": 1,
     "precision": "float32",
     "device": "cpu",
 }
+# With no contrast augmentation and no self-training, B learns the target contrast from F's translations alone.
+# It does so mostly through the `direct` term, whose gradient does not reach F. In so short a run, a strong `seg` term
+# often teaches F to hide the labels in its images, and B then reads those and fails on real ones.
+GAN_ALONE = {"augmentation": None, "lambda_self": 0, "lambda_seg": 0.02}
 
 
 @pytest.fixture(scope="module")
@@ -34,43 +40,54 @@ def data(tmp_path_factory):
     return folder
 
 
-def train_and_score(data, name, recipe, **overrides):
+def train(data, name, recipe="default", **overrides):
     folders = {"source_dir": data / "source", "target_dir": data / "target", "output_dir": data / name}
     Workflow(recipe_configs(recipe), **folders, **SMALL, **overrides).execute()
-    masks = data / f"{name}-masks"
-    susan.segment(data / "test-target", masks, model=data / name)
-    return np.mean([row["dice"] for row in susan.evaluate(masks, data / "test-target", masks).rows])
+    return data / name
+
+
+def bone_dice(data, run):
+    """On three other knees in the target contrast."""
+    masks = data / f"{run.name}-masks"
+    scores = []
+    for row in susan.segment(data / "test-target/images", masks, model=run).rows:
+        mask = voxels(masks / row.mask)
+        truth = voxels(data / f"test-target/labels/{row.case}.nii.gz")
+        scores += [dice(mask == label, truth == label) for label in (FEMUR, TIBIA)]
+    return np.mean(scores)
 
 
 @pytest.fixture(scope="module")
 def source_only(data):
-    return train_and_score(data, "source-only", "source_only")
+    return bone_dice(data, train(data, "source-only", "source_only"))
 
 
-@pytest.fixture(scope="module")
-def joint(data, source_only):
-    """The run folder and Dice of the first seed that gains, or else of the last."""
-    for seed in SEEDS:
-        score = train_and_score(data, f"joint{seed}", "gan_only", seed=seed)
-        if score >= source_only + GAIN:
-            break
-    return data / f"joint{seed}", score
+@pytest.fixture(scope="module", params=SEEDS)
+def gan_run(data, request):
+    return train(data, f"gan-{request.param}", seed=request.param, **GAN_ALONE)
 
 
-def test_joint_training_beats_source_only(joint, source_only):
-    assert joint[1] >= source_only + GAIN
-
-
-def test_it_does_not_without_the_adversarial_loss(data, source_only):
-    assert train_and_score(data, "no-gan", "gan_only", lambda_gan=0) < source_only + GAIN
+def test_the_gan_alone_beats_source_only(data, gan_run, source_only):
+    assert bone_dice(data, gan_run) >= source_only + GAIN
 
 
 @pytest.mark.parametrize(("start", "to"), [("source", "target"), ("target", "source")])
-def test_a_translation_is_closer_to_the_true_image_than_its_input_is(data, joint, start, to):
-    rows = susan.translate(data / f"test-{start}" / "images", data / f"to-{to}", model=joint[0], to=to).rows
+def test_a_translation_is_closer_to_the_true_image_than_its_input_is(data, gan_run, tmp_path, start, to):
+    rows = susan.translate(data / f"test-{start}" / "images", tmp_path, model=gan_run, to=to).rows
     assert len(rows) == 3
     for row in rows:
         given, true = (voxels(data / f"test-{side}/images/{row.case}.nii.gz").ravel() for side in (start, to))
-        translated = voxels(data / f"to-{to}" / row.mask).ravel()
+        translated = voxels(tmp_path / row.mask).ravel()
         assert np.abs(translated - true).mean() < np.abs(given - true).mean()
         assert np.corrcoef(translated, true)[0, 1] > np.corrcoef(given, true)[0, 1]
+
+
+def test_the_same_run_gains_nothing_without_the_adversarial_loss(data, source_only):
+    assert bone_dice(data, train(data, "no-gan", lambda_gan=0, **GAN_ALONE)) < source_only + GAIN
+
+
+def test_the_default_recipe_with_its_self_training_beats_source_only(data, source_only):
+    run = train(data, "default", **{"self_training#least_steps": 0})
+    losses = torch.load(run / "checkpoints/last.pt")["history"]["losses"]
+    assert "self" not in losses[0] and "self" in losses[-1]
+    assert bone_dice(data, run) >= source_only + GAIN
