@@ -11,4 +11,4 @@ class CaseEvaluator(evaluator.CaseEvaluator):
     """Writes a batch's masks and measures them: any label by its volume, and a knee's cartilage by region."""
 
     def open_measures(self, folder: Path, formats: Collection[str]) -> Measures:
-        return Measures(folder, formats=formats)
+        return Measures.of_batch(folder, formats)

@@ -77,6 +77,11 @@ class Measures:
         self.pictures: dict[str, str] = {}
         self._shape_digest = file_digest(shipped("shape.npz"))
 
+    @classmethod
+    def of_batch(cls, folder: Path, formats: Collection[str]) -> "Measures":
+        """Return the measurements that a batch writes beside its masks."""
+        return cls(folder, formats=formats)
+
     def of(self, mask: Case, values: Case | None = None) -> Measured:
         """Return the figures of the case `mask.scan`, with those of a map. Where there are none, one row says why."""
         measured = Measured(mask.scan, mask.verdict or UNCHECKED, [], identity=replace(mask, name=mask.scan).identity)
