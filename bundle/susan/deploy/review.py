@@ -17,7 +17,7 @@ from susan.cases.selection import find_cases
 from susan.cases.studies import Studies
 from susan.errors import ScanError, UsageError
 from susan.io.case import CORRECTED, Case, file_digest
-from susan.io.labels import read_labels
+from susan.io.labels import lay_labels, read_labels
 from susan.io.outcome import Outcome
 from susan.io.read import fingerprint, read_scan
 from susan.io.volume import Volume
@@ -71,7 +71,9 @@ class Review:
             raise ScanError("STUDIES holds another scan of that name")
         if known and known["mask"] == digest and known["status"] == status and not mask.fault:
             return
-        scan = read_scan(replace(self._scan_of(mask, record), echo=echo, skipped="", orientation=mask.orientation))
+        scan = read_scan(
+            replace(self._scan_of(mask, record), echo=echo, skipped="", is_chosen=True, orientation=mask.orientation)
+        )
         labels = read_labels(mask)
         about = {
             "name": mask.scan,
@@ -84,7 +86,7 @@ class Review:
             "subject": record.get("about", {}).get("subject", ""),
             "view": scan.view_corners(),
         }
-        studies.add(about, Volume(scan.array, scan.grid), Volume(labels.on(scan.grid), scan.grid))
+        studies.add(about, Volume(scan.array, scan.grid), Volume(lay_labels(labels, scan), scan.grid))
 
     def _scan_of(self, mask: Case, record: dict[str, Any]) -> Case:
         source = record.get("about", {}).get("source") or self._sources.get(mask.scan)

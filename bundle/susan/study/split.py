@@ -10,7 +10,7 @@ from tqdm import tqdm
 from susan.cases.pairing import pair_key
 from susan.errors import UsageError
 from susan.io.atomic import write_bytes
-from susan.io.labels import read_labels
+from susan.io.labels import lay_labels, read_labels
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan
 from susan.io.tables import write_table
@@ -88,7 +88,7 @@ def write_parts(folder: Path, placed: Sequence[Placement], label_map: dict[int, 
         if one.member.label and not labels.exists():
             scan = read_scan(one.member.image)
             write_bytes(image, encode_nifti(scan))
-            mask = read_labels(one.member.label, label_map=label_map).on(scan.grid)
+            mask = lay_labels(read_labels(one.member.label, label_map=label_map), scan)
             write_bytes(labels, encode_nifti(Volume(mask, scan.grid, scan.header)))
     rows = [{"part": one.part, "name": one.name, "case": one.member.image.name} for one in placed]
     write_table(folder / "split.csv", ("part", "name", "case"), rows)

@@ -9,8 +9,8 @@ from susan.doubts import Cause, Doubt, Verdict
 
 
 def gather_doubts(data: dict[str, Any], model_doubts: Sequence[str]) -> list[Doubt]:
-    """Return the doubts on the model, on the scan as it was read, and on the result."""
-    return [*(Doubt(Cause.MODEL, text) for text in model_doubts), *data["scan"].doubts, *data.get("doubts", [])]
+    """Return the doubts on the model, then those that the transforms raised."""
+    return [*(Doubt(Cause.MODEL, text) for text in model_doubts), *data.get("doubts", [])]
 
 
 class Verdictd(Transform):

@@ -110,7 +110,7 @@ def test_a_header_that_contradicts_the_bones_is_noted(knee, shapes):
 
 
 @settings(max_examples=15)
-@given(st.integers(0, 999), st.sampled_from([(1, 1, 1), (0.5, 0.5, 4), (2, 2, 2)]), st.floats(0, 3))
+@given(st.integers(0, 999), st.sampled_from([(1, 1, 1), (4, 0.5, 0.5), (2, 2, 2)]), st.floats(0, 3))
 def test_any_mask_has_its_volumes(shapes, seed, spacing, smooth):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).random((30, 24, 9)), smooth)
     array = np.digitize(field, np.quantile(field, [0.3, 0.6, 0.7, 0.9])).astype(np.uint8)

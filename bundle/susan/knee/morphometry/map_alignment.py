@@ -1,7 +1,7 @@
 """Verify that a map shows the knee of a mask where the mask has it, and align the two where the knee moved.
 
 Cartilage differs from the bone under it and from what lies over it, whatever a map measures. So the two agree where
-the map's values tell most about the mask's labels around the cartilage: their mutual information has a sharp peak
+the map's values tell most about the mask's labels around its borders: their mutual information has a sharp peak
 there, and has it in every part of the joint. Another person's knee gives no such peak.
 """
 
@@ -14,21 +14,22 @@ from scipy.spatial.transform import Rotation
 
 from susan.errors import ScanError
 from susan.io.volume import Volume
-from susan.knee.shape.template import FEMORAL_CARTILAGE, TIBIAL_CARTILAGE
+from susan.knee.shape.template import FEMORAL_CARTILAGE, FEMUR, TIBIA, TIBIAL_CARTILAGE
 
 POINTS, SEARCH_POINTS = 6000, 900
-SPREAD_MM = 1.8  # of the points around the cartilage
+SPREAD_MM = 1.8  # of the points around the cartilage and the bones
 BINS = 7  # of the map's values. Two more stand for no value, and for outside the map
 REACH_MM, STEP_MM = 20.0, 2.5  # of the search for a knee that moved
 STARTS = 3  # the best places of that search, from each of which the pose is refined
 LEVER_MM = 35.0  # a turn counts by how far it moves points at this distance
 ASIDE_MM = 3.0
 # docs/measuring.md has the figures behind these limits.
-LEAST_BITS = 0.07
-LEAST_SHARPNESS = 1.3  # the information, over its median with the map moved by `ASIDE_MM`
-LEAST_PART = 0.7  # of the information that a part of the joint would reach, if it could move by itself
+LEAST_BITS = 0.13
+LEAST_SHARPNESS = 2.05  # the information, over its median with the map moved by `ASIDE_MM`
+LEAST_PART = 0.5  # of the information that a part of the joint would reach, if it could move by itself
 STILL_MM = 1.0  # a smaller movement is within the error of the mask
-FLAT = 0.2  # the median difference between neighbouring points of a featureless map, over its median
+FLAT = 0.35  # of its median: in a featureless map, nine in ten neighbouring points differ by less
+CHANCE_BITS = 0.05  # and no pose gives more information than this
 
 
 class UnusableMap(ScanError):
@@ -60,7 +61,7 @@ def align_map(values: Volume, mask: Volume, must_verify: bool = False) -> Aligne
         poses = [match.refine(start) for start in match.search()]
         pose = max(poses, key=lambda one: match.bits(one[None])[0])
         if not match.is_verified(pose):
-            if not must_verify and match.bits(pose[None])[0] < LEAST_BITS and match.is_featureless():
+            if not must_verify and match.bits(pose[None])[0] < CHANCE_BITS and match.is_featureless():
                 return AlignedMap(values)
             raise UnusableMap(
                 "the map does not show this knee's cartilage where the mask has it, and could not be aligned: "
@@ -80,14 +81,18 @@ class Match:
     def __init__(self, values: Volume, mask: Volume) -> None:
         random = np.random.default_rng(0)
         cartilage = np.argwhere((mask.array == FEMORAL_CARTILAGE) | (mask.array == TIBIAL_CARTILAGE))
-        seeds = cartilage[random.integers(len(cartilage), size=POINTS)]
+        is_bone = (mask.array == FEMUR) | (mask.array == TIBIA)
+        outline = np.argwhere(np.diff(is_bone, axis=2) & (np.minimum(mask.array[..., 1:], mask.array[..., :-1]) == 0))
+        # People's joints are more alike than the rest of their bones, so the outline tells another knee best.
+        pools = [cartilage, outline if len(outline) else cartilage]
+        seeds = random.permutation(np.vstack([random.choice(pool, POINTS // 2) for pool in pools]))
         offsets = random.normal(0, SPREAD_MM, (POINTS, 3)) / mask.grid.spacing * (0, 1, 1)
         voxels = np.rint(seeds + offsets).astype(int).clip(0, np.array(mask.grid.shape) - 1)
         labels = mask.array[*voxels.T]
         self.classes = np.where(labels == 0, 0, 1 + labels % 2)  # beyond, cartilage and bone
         self.points = apply_affine(mask.grid.affine, voxels + random.uniform(-0.3, 0.3, (POINTS, 3)))
         self.centre = self.points.mean(0)
-        self.parts = 2 * (mask.array[*seeds.T] == TIBIAL_CARTILAGE) + (self.points[:, 0] > self.centre[0])
+        self.parts = 2 * (self.points[:, 2] > self.centre[2]) + (self.points[:, 0] > self.centre[0])
         self._seeds = apply_affine(mask.grid.affine, seeds)
         self._values = values.array
         self._to_voxels = np.linalg.inv(values.grid.affine)
@@ -146,9 +151,12 @@ class Match:
         return bits >= LEAST_BITS and sharpness >= LEAST_SHARPNESS and worst_part >= LEAST_PART
 
     def is_featureless(self) -> bool:
-        near, far = self._values_at(self._seeds), self._values_at(self.points)
+        """Say whether the map is all but even around the joint, as far as the knee may have moved."""
+        places = self.points + np.random.default_rng(0).uniform(-REACH_MM, REACH_MM, self.points.shape) / 2
+        near = self._values_at(places)
+        far = self._values_at(places + self.points - self._seeds)
         both = np.isfinite(near + far)
-        return not both.any() or bool(np.median(abs(near - far)[both]) <= FLAT * abs(np.median(near[both])))
+        return not both.any() or bool(np.percentile(abs(near - far)[both], 90) <= FLAT * abs(np.median(near[both])))
 
     def _values_at(self, points: np.ndarray) -> np.ndarray:
         voxels = np.rint(apply_affine(self._to_voxels, points)).astype(int)
