@@ -149,7 +149,7 @@ def test_a_slicer_file_overlays_its_scan_in_itk_whatever_the_forms_say_and_comes
 
 def test_a_series_of_echoes_needs_no_option_and_gives_its_t2_and_a_rejected_mask_is_not_measured(tmp_path):
     for time in (10, 20, 30, 40, 50):
-        signal = np.full((12, 10, 6), 3000 * np.exp(-time / 35))
+        signal = (noise() + 2500) * np.exp(-time / 35)
         dicom_series(tmp_path / "in/a", signal.round(), prefix=f"e{time}", EchoTime=time, SeriesInstanceUID="1.5")
     save(tmp_path / "in/b.nii")
     a, _ = segment(tmp_path / "in", out := tmp_path / "out").rows

@@ -153,7 +153,7 @@ class Outputs:
         pictures: Mapping[str, str] = {}
         if self._measures:
             masks = [mask for mask, _ in batch_masks(self.folder)] + masks_without_records(self.folder)
-            self._measures.write(masks)
+            self._measures.write(sorted(masks, key=lambda mask: mask.scan))
             pictures = self._measures.pictures
         return write_batch_report(self.folder, table, self.batch.labels, weights, settings, pictures)
 

@@ -59,12 +59,14 @@ class Scale:
         title: The quantity, with its unit.
         usual: The least range that the scale spans, so that most pictures share one. It grows to hold every value.
         missing: What it means that a point has no value.
+        is_centred: Whether it spans as much below zero as above.
     """
 
     title: str
     usual: tuple[float, ...]
     ramp: Sequence[Colour]
     missing: str
+    is_centred: bool = False
 
     def colours(self, shares: np.ndarray) -> np.ndarray:
         """Return the colour of each share of the scale's length."""
@@ -124,6 +126,7 @@ class Raster:
 def _draw_sheet(scale: Scale, panels: Sequence[Panel]) -> Image.Image:
     rasters = [Raster(panel) for panel in panels]
     values = np.concatenate([scale.usual, *(one.values[np.isfinite(one.values)] for one in rasters)])
+    values = np.concatenate([values, -values]) if scale.is_centred else values
     axis = Axis.covering(float(values.min()), float(values.max())) if len(values) else Axis.covering(0, 1)
     first, *others = (_draw_panel(raster, scale, axis) for raster in rasters)
     body = _join([first, _join(others, axis=0)], axis=1) if others else first

@@ -2,7 +2,7 @@
 
 Cartilage differs from the bone under it and from what lies over it, whatever a map measures. So the two agree where
 the map's values tell most about the mask's labels around its borders: their mutual information has a sharp peak
-there, and has it in every part of the joint. Another person's knee gives no such peak.
+there, and every patch of the knee has its own in the same place. In another person's knee, they lie apart.
 """
 
 import itertools
@@ -10,13 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from susan.errors import ScanError
 from susan.io.volume import Volume
 from susan.knee.shape.template import FEMORAL_CARTILAGE, FEMUR, TIBIA, TIBIAL_CARTILAGE
 
-POINTS, SEARCH_POINTS = 6000, 900
+POINTS = 8000
+SEARCH_POINTS = 900
+PATCHES = 24
 SPREAD_MM = 1.8  # of the points around the cartilage and the bones
 BINS = 7  # of the map's values. Two more stand for no value, and for outside the map
 REACH_MM, STEP_MM = 20.0, 2.5  # of the search for a knee that moved
@@ -25,8 +28,8 @@ LEVER_MM = 35.0  # a turn counts by how far it moves points at this distance
 ASIDE_MM = 3.0
 # docs/measuring.md has the figures behind these limits.
 LEAST_BITS = 0.13
-LEAST_SHARPNESS = 2.05  # the information, over its median with the map moved by `ASIDE_MM`
-LEAST_PART = 0.5  # of the information that a part of the joint would reach, if it could move by itself
+LEAST_SHARPNESS = 2.4  # the information, over its median with the map moved by `ASIDE_MM`
+LEAST_RIGIDITY = 0.76
 STILL_MM = 1.0  # a smaller movement is within the error of the mask
 FLAT = 0.35  # of its median: in a featureless map, nine in ten neighbouring points differ by less
 CHANCE_BITS = 0.05  # and no pose gives more information than this
@@ -92,7 +95,7 @@ class Match:
         self.classes = np.where(labels == 0, 0, 1 + labels % 2)  # beyond, cartilage and bone
         self.points = apply_affine(mask.grid.affine, voxels + random.uniform(-0.3, 0.3, (POINTS, 3)))
         self.centre = self.points.mean(0)
-        self.parts = 2 * (self.points[:, 2] > self.centre[2]) + (self.points[:, 0] > self.centre[0])
+        self.patches = KDTree(self.points[:PATCHES]).query(self.points)[1]
         self._seeds = apply_affine(mask.grid.affine, seeds)
         self._values = values.array
         self._to_voxels = np.linalg.inv(values.grid.affine)
@@ -103,19 +106,10 @@ class Match:
         turn = Rotation.from_rotvec(pose[3:] / LEVER_MM).as_matrix()
         return from_matvec(turn, self.centre + pose[:3] - turn @ self.centre)
 
-    def bits(self, poses: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Return the information of the `chosen` points at each pose. All `poses` with one turn are quick."""
-        found = np.zeros(len(poses))
-        for turn in np.unique(poses[:, 3:], axis=0):
-            own = (poses[:, 3:] == turn).all(1)
-            start = apply_affine(self._to_voxels @ self.matrix(np.append(np.zeros(3), turn)), self.points[chosen])
-            shifts = poses[own, :3] @ self._to_voxels[:3, :3].T
-            index = 0
-            for axis, size in enumerate(self._bins.shape):
-                places = (start[:, axis] + 1.5).astype(np.float32) + shifts[:, axis, None].astype(np.float32)
-                index = index * size + places.clip(0, size - 1).astype(np.int32)
-            found[own] = _mutual_bits(self._bins.ravel()[index], self.classes[chosen])
-        return found
+    def bits(self, poses: np.ndarray, count: int = POINTS) -> np.ndarray:
+        """Return the information of so many points at each pose, times their share within the map."""
+        counts = _count_pairs(self._look_up(poses, count), self.classes[:count])
+        return (counts * _pointwise_bits(counts)).sum((1, 2)) / count
 
     def refine(self, pose: np.ndarray) -> np.ndarray:
         """Climb to the nearest peak."""
@@ -131,24 +125,29 @@ class Match:
     def search(self) -> np.ndarray:
         """Return the shifts within `REACH_MM` that match best."""
         poses = _shifts(np.arange(-REACH_MM, REACH_MM + 1, STEP_MM))
-        bits = np.concatenate([self.bits(part, slice(SEARCH_POINTS)) for part in np.array_split(poses, 20)])
+        bits = np.concatenate([self.bits(part, SEARCH_POINTS) for part in np.array_split(poses, 20)])
         return poses[np.argsort(-bits)[:STARTS]]
 
     def evidence(self, pose: np.ndarray) -> tuple[float, float, float]:
-        """Return the information at a pose, the sharpness of its peak, and how well the worst part agrees."""
+        """Return the information at a pose, the sharpness of its peak, and how rigidly the two agree.
+
+        That last is the information over what it would be if each patch of the knee could move by itself. Half of a
+        patch's points choose its shift and the other half judge it, so that chance gains nothing.
+        """
         bits = self.bits(pose[None])[0]
         aside = np.median(self.bits(pose + ASIDE_MM * _shifts(np.array([-1, 1])) / np.sqrt(3)))
-        agreements = []
-        for part in np.unique(self.parts):
-            own = self.parts == part
-            best = self.bits(pose + _shifts(np.linspace(-ASIDE_MM, ASIDE_MM, 5)), own).max()
-            if best > LEAST_BITS:
-                agreements.append(self.bits(pose[None], own)[0] / best)
-        return float(bits), float(bits / max(aside, 1e-6)), float(min(agreements, default=0))
+        worth = np.pad(_pointwise_bits(_count_pairs(self._look_up(pose[None]), self.classes))[0], ((0, 1), (0, 0)))
+        shifts = _shifts(np.linspace(-ASIDE_MM, ASIDE_MM, 5))
+        by_shift = worth[self._look_up(pose + shifts), self.classes].clip(min=-2)
+        still = by_shift[len(shifts) // 2]
+        halves = 2 * self.patches + np.arange(POINTS) % 2
+        sums = np.stack([np.bincount(halves, row, 2 * PATCHES) for row in by_shift])
+        moved = sums[sums.argmax(0)[np.arange(2 * PATCHES) ^ 1], np.arange(2 * PATCHES)].sum()
+        return float(bits), float(bits / max(aside, 1e-6)), float(still.sum() / max(moved, still.sum(), 1e-6))
 
     def is_verified(self, pose: np.ndarray) -> bool:
-        bits, sharpness, worst_part = self.evidence(pose)
-        return bits >= LEAST_BITS and sharpness >= LEAST_SHARPNESS and worst_part >= LEAST_PART
+        bits, sharpness, rigidity = self.evidence(pose)
+        return bits >= LEAST_BITS and sharpness >= LEAST_SHARPNESS and rigidity >= LEAST_RIGIDITY
 
     def is_featureless(self) -> bool:
         """Say whether the map is all but even around the joint, as far as the knee may have moved."""
@@ -157,6 +156,20 @@ class Match:
         far = self._values_at(places + self.points - self._seeds)
         both = np.isfinite(near + far)
         return not both.any() or bool(np.percentile(abs(near - far)[both], 90) <= FLAT * abs(np.median(near[both])))
+
+    def _look_up(self, poses: np.ndarray, count: int = POINTS) -> np.ndarray:
+        """Return the map's bin at so many points, for each pose. All poses with one turn are quick."""
+        found = np.zeros((len(poses), count), np.uint8)
+        for turn in np.unique(poses[:, 3:], axis=0):
+            own = (poses[:, 3:] == turn).all(1)
+            start = apply_affine(self._to_voxels @ self.matrix(np.append(np.zeros(3), turn)), self.points[:count])
+            shifts = poses[own, :3] @ self._to_voxels[:3, :3].T
+            index = 0
+            for axis, size in enumerate(self._bins.shape):
+                places = (start[:, axis] + 1.5).astype(np.float32) + shifts[:, axis, None].astype(np.float32)
+                index = index * size + places.clip(0, size - 1).astype(np.int32)
+            found[own] = self._bins.ravel()[index]
+        return found
 
     def _values_at(self, points: np.ndarray) -> np.ndarray:
         voxels = np.rint(apply_affine(self._to_voxels, points)).astype(int)
@@ -181,10 +194,14 @@ def _shifts(steps: np.ndarray) -> np.ndarray:
     return np.pad(np.array(list(itertools.product(steps, repeat=3)), float), ((0, 0), (0, 3)))
 
 
-def _mutual_bits(bins: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return for each row of `bins` the information that it has on the `classes`, times the share within the map."""
+def _count_pairs(bins: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return for each row of `bins` how often each bin within the map meets each of the three classes."""
     cells = 3 * (BINS + 2)
     index = bins * 3 + classes + cells * np.arange(len(bins))[:, None]
-    counts = np.bincount(index.ravel(), minlength=cells * len(bins)).reshape(len(bins), -1, 3)[:, :-1] + 1e-9
+    return np.bincount(index.ravel(), minlength=cells * len(bins)).reshape(len(bins), -1, 3)[:, :-1] + 1e-9
+
+
+def _pointwise_bits(counts: np.ndarray) -> np.ndarray:
+    """Return the logarithm of each count over what chance would give."""
     expected = counts.sum(1, keepdims=True) * counts.sum(2, keepdims=True) / counts.sum((1, 2), keepdims=True)
-    return (counts * np.log2(counts / expected)).sum((1, 2)) / len(classes)
+    return np.log2(counts / expected)
