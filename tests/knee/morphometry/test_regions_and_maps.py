@@ -84,12 +84,12 @@ def test_a_mask_without_an_orientation_gets_its_regions_and_no_side(knee):
 
 def test_a_map_is_verified_aligned_or_refused(knee, shapes, tmp_path):
     values = t2_map(knee.array)
-    other = knee_labels(shapes, shapes.sample(np.random.default_rng(3)), spacing=1.0)
+    other = knee_labels(shapes, shapes.sample(np.random.default_rng(3)), np.diag([0.93] * 3 + [1]), 1.0)
     moved = affine((1, 1, 1), (0.03, 0, 0.04), (4, 9, -11)) @ knee.grid.affine
     maps = {
         "sound": (values, knee.grid.affine),
         "moved": (values, moved),
-        "other": (t2_map(other.array), knee.grid.affine),
+        "other": (t2_map(other.array), other.grid.affine),
     }
     for name in (*maps, "unposed", "without"):
         save(tmp_path / f"masks/{name}_seg.nii.gz", knee.array, knee.grid.affine)
