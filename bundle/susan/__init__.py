@@ -10,6 +10,7 @@ COMMANDS = (
         "segment",
         "inspect",
         "measure",
+        "combine",
         "change",
         "review",
         "label",

@@ -16,7 +16,7 @@ SAMPLES = 2000  # points on each bone
 NEAR_JOINT_MM = 45.0  # from the other long bone; further off a shaft fades, and its mask is unsure
 COVER_MM = np.array([0.5, 1.0, 1.5])  # above a bone, where its cartilage is looked for
 OUTLINE_MM = 0.25  # the error of an outline within its slice, however fine the pixels
-ACROSS_SLICES = 0.3  # the error of a surface that lies along the slices, as a share of their spacing
+ACROSS_SLICES = 0.2  # the error of a surface that lies along the slices, as a share of their spacing
 
 
 class Series:
