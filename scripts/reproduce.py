@@ -23,6 +23,7 @@ def main() -> None:
         "--never_test", nargs="+", metavar="SUBJECT", help="target subjects that guided earlier choices"
     )
     parser.add_argument("--other_people", action="store_true", help="a name in both cohorts is not the same person")
+    parser.add_argument("--orientation", help="the true axes of the source's files, where their headers are wrong")
     parser.add_argument("--device", default=None, help="cpu, cuda or cuda:N")
     parser.add_argument("--jobs", type=int, default=None, help="registrations at a time")
     options = vars(parser.parse_args())

@@ -14,6 +14,7 @@ def compare(
     labels: str | Sequence[str] | None = None,
     label_map: str | None = None,
     renumber: str | None = None,
+    orientation: str | None = None,
 ) -> Outcome:
     """Compare folders of masks against references, with intervals and paired tests.
 
@@ -25,10 +26,14 @@ def compare(
         labels: Names of labels 1 to N, as in myo,lv,rv. Labels 1 to 4 or 1 to 6 are otherwise taken for a knee's.
         label_map: Renumbers the references' labels, as in 25:0,8:1.
         renumber: Renumbers methods' labels, as in "NAME=2:3,3:2" or "NAME=2:3,3:2;OTHER=5:0".
+        orientation: The true axes of files whose headers are wrong or empty, as in PIR.
     """
     from susan.evaluation.comparison import Comparison, parse_methods
+    from susan.io.geometry import parse_orientation
     from susan.io.labels import parse_label_map
 
     named = parse_methods(methods, renumber)
     scans = Path(images or reference)
-    return Comparison(Path(reference), named, scans, labels, parse_label_map(label_map)).write(Path(output))
+    return Comparison(
+        Path(reference), named, scans, labels, parse_label_map(label_map), parse_orientation(orientation)
+    ).write(Path(output))

@@ -12,7 +12,7 @@ from susan.analysis.metrics import emptiness
 from susan.batch.runner import trained_on
 from susan.cases.pairing import is_label, pair
 from susan.cases.provenance import described
-from susan.cases.selection import find_cases, given_labels, is_case_list, label_maps
+from susan.cases.selection import find_cases, given_labels, is_case_list, is_file, label_maps
 from susan.errors import ScanError, UsageError
 from susan.evaluation.agreement import paired_measures
 from susan.evaluation.by_subject import Row
@@ -82,15 +82,17 @@ class Comparison:
         images: Path,
         labels: str | Sequence[str] | None,
         label_map: dict[int, int],
+        orientation: str = "",
     ) -> None:
+        self.orientation = orientation
         self.methods = methods
         self.label_map = label_map
         self.warnings: list[str] = []
         self.measured: list[Row] = []
-        found = find_cases(reference, *(method.folder for method in methods if method.folder != reference))
+        found = self._find_cases(reference, *(method.folder for method in methods if method.folder != reference))
         names = label_names(labels) if labels else []
         self.references = named(given_labels(label_maps(found)), names)
-        scans = found if images == reference else find_cases(images)
+        scans = found if images == reference else self._find_cases(images)
         labelled = {case.path for case in self.references}
         scans = [case for case in scans if not is_label(case.name) and case.path not in labelled]
         self.scans = {truth.name: scan for scan, truth in pair(scans, self.references).pairs}
@@ -121,6 +123,12 @@ class Comparison:
         warnings = [f"WARNING: {warning}" for warning in self.warnings]
         return Outcome(summary, report, int(any(row["missing"] for row in rows)), rows, warnings)
 
+    def _find_cases(self, folder: Path, *exclude: Path) -> list[Case]:
+        cases = find_cases(folder, *exclude)
+        return [
+            replace(case, orientation=case.orientation or self.orientation) if is_file(case) else case for case in cases
+        ]
+
     def _check_references(self, folder: Path, highest: int) -> list[int]:
         labels = set()
         counts = Counter(map(case_name, self.references))
@@ -136,7 +144,7 @@ class Comparison:
 
     def _find_masks(self, method: Method, reference: Path, references: list[Case], names: list[str]) -> None:
         others = [one.folder for one in self.methods if one is not method]
-        masks = named(label_maps(find_cases(method.folder, reference, *others)), names)
+        masks = named(label_maps(self._find_cases(method.folder, reference, *others)), names)
         pairing = pair(masks, references)
         if pairing.ambiguous or not pairing.pairs:
             example = f", such as {case_name(self.references[0])}"

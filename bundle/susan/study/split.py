@@ -87,8 +87,9 @@ def write_parts(folder: Path, placed: Sequence[Placement], label_map: dict[int, 
         image, labels = (folder / one.part / kind / f"{one.name}.nii.gz" for kind in ("images", "labels"))
         if one.member.label and not labels.exists():
             scan = read_scan(one.member.image)
-            write_bytes(image, encode_nifti(scan))
+            header = None if scan.file_grid else scan.header  # a copy gets the true axes
+            write_bytes(image, encode_nifti(Volume(scan.array, scan.grid, header)))
             mask = lay_labels(read_labels(one.member.label, label_map=label_map), scan)
-            write_bytes(labels, encode_nifti(Volume(mask, scan.grid, scan.header)))
+            write_bytes(labels, encode_nifti(Volume(mask, scan.grid, header)))
     rows = [{"part": one.part, "name": one.name, "case": one.member.image.name} for one in placed]
     write_table(folder / "split.csv", ("part", "name", "case"), rows)

@@ -56,6 +56,7 @@ class Settings:
     label_map: str | None = None
     never_test: Sequence[str] = ()
     other_people: bool = False
+    orientation: str | None = None
 
 
 class Study:
@@ -113,7 +114,7 @@ class Study:
         settings = self.settings
         label_map = parse_label_map(self.settings.label_map)
         self.labels = label_names(settings.labels or usual_names(stored_labels(source, label_map)))
-        sources = self._check_cohort("SOURCE", source, label_map).source
+        sources = self._check_cohort("SOURCE", source, label_map, settings.orientation).source
         targets = self._check_cohort("TARGET", target, label_map).source
         if {one.image_digest for one in sources} & {one.image_digest for one in targets}:
             raise UsageError("SOURCE and TARGET share a scan; they must be of two contrasts")
@@ -138,11 +139,13 @@ class Study:
             facts = {"Size": self.size} | {f"Subjects, {part}": count_subjects(placed, part) for part in PARTS}
             return write_study(self.output, self.labels, self.results, facts)
 
-    def _check_cohort(self, name: str, folder: Path, label_map: dict[int, int]) -> Cohort:
+    def _check_cohort(
+        self, name: str, folder: Path, label_map: dict[int, int], orientation: str | None = None
+    ) -> Cohort:
         if self.output.resolve().is_relative_to(folder.resolve()):
             raise UsageError(f"OUTPUT must lie outside {name}")
         try:
-            return Cohort(folder, None, self.labels, needs_target=False, label_map=label_map)
+            return Cohort(folder, None, self.labels, needs_target=False, label_map=label_map, orientation=orientation)
         except UsageError as error:
             raise UsageError(f"{name}: {error}".replace("\n  source ", "\n  ")) from None
 

@@ -178,6 +178,7 @@ class Cartilage:
         if is_grazed and self.slicing.spacing_mm >= THICK_MM:
             return row | {"notes": f"no figures: {self._too_oblique()}"}
         volume = float(np.count_nonzero(selection.voxels) * self.mask.grid.spacing.prod())
+        figures: dict[str, float]
         if is_grazed:
             figures, note = {}, f"no thickness or area: {self._too_oblique()}"
         elif unresolved:

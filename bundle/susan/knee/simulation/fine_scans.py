@@ -31,9 +31,17 @@ class FineScan(NamedTuple):
     fluid_contrast: float  # the signal of fluid over that of cartilage
 
 
-def scan_finely(knee: TissueMap, protocol: Protocol, seed: int, defects_mm: Sequence[float] = ()) -> FineScan:
+def scan_finely(
+    knee: TissueMap,
+    protocol: Protocol,
+    seed: int,
+    defects_mm: Sequence[float] = (),
+    joint_ranges: JointRanges = AS_DRAWN,
+) -> FineScan:
     """Scan a knee that was drawn with its layers, after cutting full-thickness defects of those widths."""
-    scanner = FineScanner(AS_DRAWN, acquisition=AcquisitionRanges(resolution_mm=RESOLUTION_MM, noise=protocol.noise))
+    scanner = FineScanner(
+        joint_ranges, acquisition=AcquisitionRanges(resolution_mm=RESOLUTION_MM, noise=protocol.noise)
+    )
     sequence_seed = seed if protocol.sequence is None else protocol.sequence
     sequences = draw_sequences(scanner.signal, Draws(sequence_seed, 1), protocol.family)
     extent = (np.array(knee.codes.shape) - 1) * SPACING
