@@ -19,6 +19,7 @@ from susan.io.read import read_scan
 from susan.knee.cartilage.batches import CartilageBatches
 from susan.knee.cartilage.refine import RefineCartilaged
 from susan.knee.harm import Segmentation, labelled_harms, scan_harms, simulated_harms
+from susan.knee.header_verdict import mask_doubts
 from susan.knee.simulated_batches import SimulatedBatches
 from susan.knee.two_stages import TwoStages
 from susan.method.job import TrainingJob
@@ -199,4 +200,4 @@ def _measure_dice(network: nn.Module, examples: list[Example], labels: int) -> l
 
 def _to_segmentation(data: dict[str, Any]) -> Segmentation:
     misfit = data["signs"]["misfit_mm"] if "signs" in data else [np.inf] * 2
-    return Segmentation(np.asarray(data["pred"][0]), data["doubts"], misfit)
+    return Segmentation(np.asarray(data["pred"][0]), mask_doubts(data["doubts"]), misfit)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from monai.transforms import Transform
 
+from susan.knee.header_verdict import judge_header, stated_side
 from susan.knee.prior import fit_mask
 from susan.knee.shape.model import load_shape_model
 from susan.knee.shape.profiles import load_profiles
@@ -18,7 +19,12 @@ LEAST_EXTENT_MM = 8.0
 
 
 class FitShaped(Transform):
-    """Adds "pred", a mask on the grid of "scan", and "doubts"."""
+    """Adds "pred", a mask on the grid of "scan", and "doubts". Where it finds bones, it also adds "slicing".
+
+    Args:
+        shape_model: The file of the shape model.
+        profiles: The file that says how the image looks across the bones' surfaces.
+    """
 
     def __init__(self, shape_model: Path | str, profiles: Path | str) -> None:
         self.shape_model = Path(shape_model)
@@ -35,7 +41,10 @@ class FitShaped(Transform):
         scan = scan.part(box)
         mask = replace(mask.part(box), is_cropped=True)
         fit = fit_mask(model, mask)
-        doubts = fit_doubts(support, twist) or (
-            knee_doubts(knee_signs(fit, mask, scan.array, False)) if fit else [NO_KNEE]
-        )
-        return data | {"pred": as_tensor(mask.on(given.grid), given.grid), "doubts": given.doubts + doubts}
+        data = data | {"pred": as_tensor(mask.on(given.grid), given.grid)}
+        failures = fit_doubts(support, twist)
+        if fit is None:
+            return data | {"doubts": given.doubts + (failures or [NO_KNEE])}
+        doubts = failures or knee_doubts(knee_signs(fit, mask, scan.array, patella=False))
+        header = judge_header(scan, fit, not failures, stated_side(data))
+        return data | {"slicing": header.slicing, "doubts": given.doubts + doubts + header.doubts}

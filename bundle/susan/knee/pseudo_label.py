@@ -8,6 +8,7 @@ from monai.data import MetaTensor
 from monai.inferers import Inferer
 from monai.transforms import Transform
 
+from susan.knee.header_verdict import mask_doubts
 from susan.knee.shape.template import TIBIAL_CARTILAGE
 
 
@@ -34,8 +35,9 @@ class PseudoLabeld(Transform):
             label = MetaTensor(_completed(data["label"].as_tensor(), prediction), data["image"].affine)
             return data | {"label": label, "crops": self.clean(data | {"pred": prediction}).get("crops")}
         found = self.clean(data | {"pred": prediction})
-        crops = None if found["doubts"] else found.get("crops")
-        sure = (found["pred"] >= torch.tensor(self.least).view(-1, 1, 1, 1)) & (not found["doubts"])
+        is_doubted = bool(mask_doubts(found["doubts"]))
+        crops = None if is_doubted else found.get("crops")
+        sure = (found["pred"] >= torch.tensor(self.least).view(-1, 1, 1, 1)) & (not is_doubted)
         return data | {"label": MetaTensor(sure.byte() * 255, data["image"].affine), "crops": crops}
 
 

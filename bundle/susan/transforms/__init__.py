@@ -18,6 +18,7 @@ _NAMES = {
     "knee.simulation.rand_normalise": "RandNormalised",
     "knee.simulation.rand_signal": "RandSignald",
     "knee.simulation.rand_slices": "RandSlicesd",
+    "knee.suggest_orientation": "SuggestOrientationd",
     "synthesis.finish": "FinishSynthesisd",
     "synthesis.prepare": "PrepareSynthesisd",
     "transforms.crop_to_tissue": "CropToTissued",

@@ -24,6 +24,7 @@ class Fit:
     pose: np.ndarray
     knee: Knee
     weights: np.ndarray  # of the modes
+    surfaces: Sequence[np.ndarray]  # the world points that it was fitted to
     side_margin: float = 1.0  # the other side's misfit over this one's; 1 where the side was given
 
     @property
@@ -84,4 +85,4 @@ def fit_shape(
         step = robust_step(np.vstack(slopes), np.concatenate(errors), tolerance, prior, at)
         pose = moved(pose, step)
         weights = weights + step[7:]
-    return Fit(model, pose, model.knee(weights, 1 / pose_scale(pose)), weights, side_margin)
+    return Fit(model, pose, model.knee(weights, 1 / pose_scale(pose)), weights, surfaces, side_margin)
