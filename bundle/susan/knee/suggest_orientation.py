@@ -27,10 +27,10 @@ TURNS = [
     for axes in ((1, 2), (2, 1))
     for signs in itertools.product((1, -1), repeat=2)
 ]
-TRIAL_PLACES = (0.35, 0.5, 0.65)  # of the slices on which each turn is tried, through the scan
+# Each round has the places through the scan of the slices that turns are tried on, and how many turns it keeps.
+TRIALS = (((0.5,), 4), ((0.35, 0.65), 2))
 SURE = 0.9
-LEAST_BONE_MM2 = 500.0  # that the network is sure of in the mean trial slice, where there is a knee
-TRIED_TURNS = 2
+LEAST_BONE_MM2 = 500.0  # the middle slice of a knee has several times as much
 SLICES_APART_MM = 4.0
 
 
@@ -79,12 +79,19 @@ class SuggestOrientationd(Transform):
 
     def _likely_turns(self, network: nn.Module, image: Volume, step: int) -> list[np.ndarray]:
         """Return the turns in which the network is sure of most bone, the best first. What is no knee has none."""
-        places = [int(place * len(image.array)) for place in TRIAL_PLACES]
-        areas = []
-        for turn in TURNS:
-            found = torch.stack([self._predict(network, _turned(image, turn), index, step) for index in places])
-            areas.append(int((found[:, [FEMUR, TIBIA]] > SURE).sum()) * np.prod(image.grid.spacing[1:]) / len(places))
-        return [TURNS[index] for index in np.argsort(areas)[::-1][:TRIED_TURNS] if areas[index] >= LEAST_BONE_MM2]
+        turns = TURNS
+        areas = np.zeros(len(turns))
+        for places, kept in TRIALS:
+            areas += [sum(self._bone_mm2(network, _turned(image, turn), at, step) for at in places) for turn in turns]
+            best = [index for index in np.argsort(-areas)[:kept] if areas[index] >= LEAST_BONE_MM2]
+            turns = [turns[index] for index in best]
+            areas = areas[best]
+        return turns
+
+    def _bone_mm2(self, network: nn.Module, image: Volume, place: float, step: int) -> float:
+        """Return the area of femur and tibia that the network is sure of, in the slice at a share of the scan."""
+        found = self._predict(network, image, int(place * len(image.array)), step)
+        return float((found[[FEMUR, TIBIA]] > SURE).sum()) * float(np.prod(image.grid.spacing[1:]))
 
     def _coarse_mask(self, network: nn.Module, image: Volume, step: int) -> Volume:
         apart = max(1, round(SLICES_APART_MM / image.grid.spacing[0]))
