@@ -43,8 +43,9 @@ def judge_header(scan: Volume, fit: Fit, is_knee: bool, side: str = "") -> Heade
     """
     joint = scan.part(_joint_box(fit, scan.grid))
     slicing = true_slicing(joint)
+    is_as_acquired = np.allclose(slicing.normal, scan.grid.directions[:, 0])  # and not cut anew in another plane
     doubts = _spacing_doubts(fit, scan.grid)
-    if is_knee:
+    if is_knee and is_as_acquired:
         doubts = order_doubts(joint, _through_core(fit, joint.grid)) or doubts  # missing slices shorten the bones too
     if is_knee and not doubts and fit.is_side_clear and side not in ("", fit.side):
         text = f"the side is given as {side}, but the bones are a {fit.side} knee's"

@@ -16,7 +16,7 @@ from susan.io.volume import Volume
 from susan.knee.orientation_advice import find_knee, is_header_suspect, orientation_doubts
 from susan.knee.shape.model import load_shape_model
 from susan.knee.shape.template import FEMUR, TIBIA
-from susan.networks.folding import folded
+from susan.networks.folding import fold_normalisation
 from susan.runtime.model import StoredNetwork
 from susan.training.slices import neighbour_step, neighbours
 from susan.transforms.load_scan import current_grid
@@ -68,7 +68,7 @@ class SuggestOrientationd(Transform):
         doubts = data.get("doubts", [])
         if not case or case.frames or not is_header_suspect(doubts, "fit" in data, scan.is_posed):
             return data
-        network = folded(self.model.load()).to(self.device)
+        network = fold_normalisation(self.model.load()).to(self.device)
         image = Volume(data["image"].as_tensor()[0].cpu().numpy(), current_grid(data["image"]))
         step = neighbour_step(data["image"], self.context_mm)
         for turn in self._likely_turns(network, image, step):

@@ -34,12 +34,16 @@ def current_grid(image: MetaTensor) -> Grid:
 
 
 class LoadScand(Transform):
-    """Replaces "image", a case or a path, by its voxels with a channel axis; "scan" keeps the volume as read."""
+    """Replaces "image", a case or a path, by its voxels with a channel axis.
+
+    "scan" keeps the volume as read, and "case" its case.
+    """
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        scan = read_scan(_as_case(data["image"]))
+        case = _as_case(data["image"])
+        scan = read_scan(case)
         meta = {"original_affine": scan.grid.affine, "spatial_shape": scan.grid.shape}
-        loaded = data | {"image": as_tensor(scan.array, scan.grid, meta), "scan": scan}
+        loaded = data | {"image": as_tensor(scan.array, scan.grid, meta), "scan": scan, "case": case}
         return loaded | {"doubts": [*data.get("doubts", []), *scan.doubts]} if scan.doubts else loaded
 
 
