@@ -24,6 +24,7 @@ CELL_MM = 0.8  # of the lattice on which values are smoothed
 PIXELS_PER_CELL = 4
 SMOOTHING_MM = 0.9  # just enough to fill the space between points
 BORDER_SMOOTHING_MM = 2.0
+CLOSED_MM = 1.5  # a gap between points of up to this radius is no hole in the surface
 LONGEST_SIDE_MM = 200.0  # a stray point must not make a picture of any size
 FONT_PIXELS = 20
 LINE = 30  # pixels, for a line of text
@@ -88,14 +89,15 @@ class Raster:
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
-        margin = panel.reach_mm + CELL_MM
+        margin = panel.reach_mm + CLOSED_MM + CELL_MM
         places = (panel.places - panel.places.min(0) + margin).clip(max=LONGEST_SIDE_MM)
         self._cells = tuple((places / CELL_MM).astype(int).T)
         self._shape = tuple(np.ceil((places.max(0) + margin) / CELL_MM).astype(int))
         self._spread_mm = max(SMOOTHING_MM, panel.reach_mm / 2)
         is_empty = np.ones(self._shape, bool)
         is_empty[self._cells] = False
-        is_near = ndimage.distance_transform_edt(is_empty, CELL_MM) <= panel.reach_mm
+        is_widely_near = ndimage.distance_transform_edt(is_empty, CELL_MM) <= panel.reach_mm + CLOSED_MM
+        is_near = ndimage.distance_transform_edt(is_widely_near, CELL_MM) > CLOSED_MM
         self.inside = _enlarge(ndimage.gaussian_filter(is_near.astype(float), 1.5, mode="constant")) > 0.65
         is_known = np.isfinite(panel.values)
         has_value = self._mean(is_known) > 0.5
@@ -115,7 +117,7 @@ class Raster:
     def _spread(self, amounts: np.ndarray, width_mm: float) -> np.ndarray:
         sums = np.zeros(self._shape)
         np.add.at(sums, self._cells, amounts)
-        return ndimage.gaussian_filter(sums, width_mm / CELL_MM, mode="constant")
+        return ndimage.gaussian_filter(sums, width_mm / CELL_MM, mode="constant", truncate=6)
 
     def _mean(self, values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
         """Return at each pixel the weighted mean of the values at the points around it."""

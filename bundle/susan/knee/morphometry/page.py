@@ -98,7 +98,7 @@ def _distributions(figure: Figure, rows: Sequence[tuple[str, Row]]) -> list[Dist
     for case, row in rows:
         values = by_region[row["name"], row["region"]]
         if figure.column in row and not (figure.column == "volume_mm3" and row.get("cut_off")):
-            values[case] = row[figure.column]
+            values[case] = float(figure.format(row[figure.column]))  # a difference too small to show is no outlier
     return [
         summarise(name if region == ALL else f"{name}, {region}", values)
         for (name, region), values in by_region.items()
