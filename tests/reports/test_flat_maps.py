@@ -36,7 +36,7 @@ def test_values_holes_and_borders_lie_where_their_points_do():
 def test_a_scale_grows_so_that_high_values_stay_apart():
     def commonest_colours(values):
         picture = Image.open(io.BytesIO(draw_maps([(Scale("Thickness", (0, 5), VIRIDIS, ""), [plate(values)])])))
-        return [colour for count, colour in picture.getcolors(1 << 24) if count > 1500]
+        return [colour for count, colour in picture.convert("RGB").getcolors() if count > 1500]
 
     colours = commonest_colours(np.where(IS_RIGHT, 6.0, 8.0))
     assert DENUDED in colours and len(colours) == 4  # with the paper
@@ -55,3 +55,10 @@ def test_outliers_lie_beyond_tukeys_fences_and_need_a_cohort():
     assert [point.case for point in spread.outliers] == ["g", "a"]
     assert not summarise("", {"a": 1, "b": 1, "c": 1, "d": 99}).outliers
     assert len(summarise("", {str(number): number for number in range(2000)} | {"far": 9999}).dots) == 1
+
+
+def test_no_change_keeps_its_colour_when_a_scale_of_change_grows():
+    scale = Scale("Change", (-1, 1), ((200, 0, 0), (0, 200, 0), (0, 0, 200)), "", is_centred=True)
+    picture = Image.open(io.BytesIO(draw_maps([(scale, [plate(np.where(ACROSS > 50, -3.0, 0.0))])]))).convert("RGB")
+    _, (_, commonest), *_ = sorted(picture.getcolors(), reverse=True)  # the paper comes first
+    assert commonest == pytest.approx((0, 200, 0), abs=10)

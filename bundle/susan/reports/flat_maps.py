@@ -19,12 +19,12 @@ INK = (28, 28, 28)
 DENUDED = (228, 26, 28)
 NO_VALUE = (190, 190, 190)
 LEVELS = 50  # of a scale's colours; few keep the file small
+GREYS = 12  # for the edges of letters
 
 CELL_MM = 0.8  # of the lattice on which values are smoothed
 PIXELS_PER_CELL = 4
 SMOOTHING_MM = 0.9  # just enough to fill the space between points
 BORDER_SMOOTHING_MM = 2.0
-CLOSED_MM = 1.5  # a gap between points of up to this radius is no hole in the surface
 LONGEST_SIDE_MM = 200.0  # a stray point must not make a picture of any size
 FONT_PIXELS = 20
 LINE = 30  # pixels, for a line of text
@@ -79,8 +79,12 @@ class Scale:
 def draw_maps(sheets: Sequence[tuple[Scale, Sequence[Panel]]]) -> bytes:
     """Return a PNG with one sheet below the other. A sheet has its first panel on the left, and the rest beside it."""
     picture = _join([_draw_sheet(scale, panels) for scale, panels in sheets], axis=0)
+    ramps = [scale.colours((np.arange(LEVELS) + 0.5) / LEVELS) for scale, _ in sheets]
+    greys = np.linspace(INK, PAPER, GREYS)
+    palette = Image.new("P", (1, 1))
+    palette.putpalette(np.vstack([DENUDED, NO_VALUE, greys, *ramps]).astype(np.uint8).tobytes())
     buffer = io.BytesIO()
-    picture.save(buffer, "PNG", compress_level=4)
+    picture.quantize(palette=palette, dither=Image.Dither.NONE).save(buffer, "PNG")
     return buffer.getvalue()
 
 
@@ -89,15 +93,15 @@ class Raster:
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
-        margin = panel.reach_mm + CLOSED_MM + CELL_MM
+        margin = panel.reach_mm + CELL_MM
         places = (panel.places - panel.places.min(0) + margin).clip(max=LONGEST_SIDE_MM)
         self._cells = tuple((places / CELL_MM).astype(int).T)
         self._shape = tuple(np.ceil((places.max(0) + margin) / CELL_MM).astype(int))
         self._spread_mm = max(SMOOTHING_MM, panel.reach_mm / 2)
         is_empty = np.ones(self._shape, bool)
         is_empty[self._cells] = False
-        is_widely_near = ndimage.distance_transform_edt(is_empty, CELL_MM) <= panel.reach_mm + CLOSED_MM
-        is_near = ndimage.distance_transform_edt(is_widely_near, CELL_MM) > CLOSED_MM
+        # Bare bone has points too, so a hole among them is only a gap in their spacing.
+        is_near = ndimage.binary_fill_holes(ndimage.distance_transform_edt(is_empty, CELL_MM) <= panel.reach_mm)
         self.inside = _enlarge(ndimage.gaussian_filter(is_near.astype(float), 1.5, mode="constant")) > 0.65
         is_known = np.isfinite(panel.values)
         has_value = self._mean(is_known) > 0.5

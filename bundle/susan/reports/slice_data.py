@@ -16,8 +16,9 @@ from PIL import Image
 from susan.reports.picture_store import data_uri
 from susan.reports.scene import Scene, outline_colour
 
-# The JPEGs of a clinical scan get this many bytes. With base64, the mask and the overview, that stays below 1.5 MB.
-BUDGET = 800_000
+# The JPEGs of a clinical scan get this many bytes. With base64, the mask, the other pictures and their copies in
+# the pages, that stays below 1.5 MB.
+BUDGET = 620_000
 CLINICAL_SLICES = 48  # a scan with more slices gets a budget in proportion
 QUALITIES = (92, 85, 78, 70, 60, 50, 40, 30)
 TRIAL_SLICES = 4
