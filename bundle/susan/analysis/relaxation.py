@@ -1,8 +1,8 @@
 """Fit T2, or T2* for gradient echoes, to each voxel of a series of echoes.
 
 The model is one exponential above the Rician noise floor, S = sqrt((A exp(-TE / T2))^2 + sigma^2), fitted by least
-squares. The first echo of a spin-echo train holds no stimulated echo while all others do, so it is left out, as is usual
-for cartilage.
+squares. The first echo of a spin-echo train holds no stimulated echo while all others do, so it is left out, as is
+usual for cartilage.
 """
 
 import numpy as np
