@@ -18,6 +18,8 @@ def compare(
 ) -> Outcome:
     """Compare folders of masks against references, with intervals and paired tests.
 
+    Example: susan compare references comparison ours=masks theirs=other_masks
+
     Args:
         reference: A folder of references. Masks pair with them by name, ignoring _seg.
         output: The folder for comparison.html and its CSV files.
@@ -27,6 +29,12 @@ def compare(
         label_map: Renumbers the references' labels, as in 25:0,8:1.
         renumber: Renumbers methods' labels, as in "NAME=2:3,3:2" or "NAME=2:3,3:2;OTHER=5:0".
         orientation: The true axes of files whose headers are wrong or empty, as in PIR.
+
+    Returns:
+        The `report`, and a row for each method, case and label. The exit code is 1 where a mask is missing.
+
+    Raises:
+        UsageError: Where an option is wrong, no method is given, or the references cannot be used.
     """
     from susan.evaluation.comparison import Comparison, parse_methods
     from susan.io.geometry import parse_orientation

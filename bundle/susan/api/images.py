@@ -8,7 +8,7 @@ from susan.errors import UsageError
 
 @runtime_checkable
 class SpatialImage(Protocol):
-    """One of nibabel's, which takes longer to import than all of `susan --help`."""
+    """This stands for nibabel's class, which takes longer to import than all of `susan --help`."""
 
     affine: Any
     from_image: Any

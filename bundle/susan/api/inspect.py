@@ -18,6 +18,8 @@ def inspect(
 ) -> Outcome:
     """List the scans in a folder, and why any would be refused.
 
+    Example: susan inspect scans --cases cases.csv
+
     Args:
         input: A scan, or a folder tree of scans.
         cases: Write the list to this CSV file. Edit it, and give it to any command in place of the folder.

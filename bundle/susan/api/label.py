@@ -15,12 +15,20 @@ def label(
 ) -> Outcome:
     """Serve scans and a model to 3D Slicer through MONAI Label, on this machine alone.
 
+    Example: susan label studies --model run
+
     Args:
         studies: A folder from `review`, or any folder of NIfTI or NRRD scans. Corrections are stored in it.
         model: The folder of a training or adapting run. The default is the shipped knee model.
-        port: Of 127.0.0.1.
+        port: The port on 127.0.0.1.
         app: The folder for the copy of the model that is served and trained. The default is STUDIES-app.
         trust_code: Serve a model whose configs hold code that SUSAN does not write.
+
+    Returns:
+        Once the server has stopped, a summary that says where its model is.
+
+    Raises:
+        UsageError: Where MONAI Label is not installed, the port is taken, or a folder or the model cannot be used.
     """
     from susan.deploy.serving import NAME, serve
 

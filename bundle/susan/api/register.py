@@ -21,6 +21,8 @@ def register(
 ) -> Outcome:
     """Segment scans by registering labelled ones to them.
 
+    Example: susan register atlases scans masks --labels myo,lv,rv
+
     Args:
         atlases: Labelled scans, in images/ and labels/ and paired by name.
         input: A scan, a folder tree of scans, or a case list from `inspect`.
@@ -32,6 +34,12 @@ def register(
         echo: Which volume to take where an input scan holds several, from 1.
         orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         jobs: Registrations at a time. The default is one a core, up to 4.
+
+    Returns:
+        The `rows` of results.csv, and the `report`. The exit code is 1 where a case failed, or none was done.
+
+    Raises:
+        UsageError: Where an option is wrong, the input does not exist, or the atlases cannot be used.
     """
     from susan.runtime.installation import BUNDLE_ROOT
     from susan.runtime.workflows import Workflow

@@ -30,6 +30,8 @@ def segment(
 ) -> Outcome:
     """Write a mask and a verdict for every scan.
 
+    Example: susan segment scans masks --menisci --formats slicer
+
     Args:
         input: A scan, a folder tree of scans, or a case list from `inspect`. In Python, also a nibabel image.
         output: The folder for the masks, results.csv and report.html. Only a nibabel image needs none.
@@ -45,6 +47,14 @@ def segment(
         contrast: Which of the run's contrasts the scans have, target or source.
         trust_code: Run a model whose configs hold code that SUSAN does not write.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
+
+    Returns:
+        The `rows` of results.csv, and the `report`. The exit code is 1 where a case failed, or none was done.
+        A nibabel image also gives its `mask`.
+
+    Raises:
+        UsageError: Where an option is wrong, the input does not exist, or the model is missing or not trusted.
+        SusanError: Where the model's weights are damaged.
     """
     need_output(output, input)
     from susan.io.atomic import read_json

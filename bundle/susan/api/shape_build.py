@@ -9,9 +9,17 @@ from susan.io.outcome import Outcome
 def shape_build(labels: Path | str, model: Path | str) -> Outcome:
     """Learn a statistical shape model from knee label maps.
 
+    Example: susan shape build labels shape.npz
+
     Args:
         labels: A folder or case list of label maps, with labels 1 to 5 at least; see docs/knee-model.md.
         model: The file to write. It must not exist.
+
+    Returns:
+        The `rows` of the model's quality by its number of modes, and `warnings` on knees that were left out.
+
+    Raises:
+        UsageError: Where MODEL exists, there are too few people, or the label maps cannot be used.
     """
     from susan.knee.shape.cohort import build_shape_model
 

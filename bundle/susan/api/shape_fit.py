@@ -16,6 +16,8 @@ def shape_fit(
 ) -> Outcome:
     """Segment knees with the statistical shape model alone, and no network.
 
+    Example: susan shape fit scans masks
+
     Args:
         input: A scan, a folder tree of scans, or a case list from `inspect`.
         output: The folder for the masks, results.csv and report.html.
@@ -23,6 +25,12 @@ def shape_fit(
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
         orientation: The true axes of files whose headers are wrong or empty, as in PIR.
+
+    Returns:
+        The `rows` of results.csv, and the `report`. The exit code is 1 where a case failed, or none was done.
+
+    Raises:
+        UsageError: Where an option is wrong, the input does not exist, or the model is missing or damaged.
     """
     from susan.runtime.installation import BUNDLE_ROOT
     from susan.runtime.workflows import Workflow

@@ -23,6 +23,8 @@ def supervised(
 ) -> Outcome:
     """Train the paper's U-Net, without translation, on labelled scans.
 
+    Example: susan supervised labelled run --labels myo,lv,rv --max_minutes 30
+
     Args:
         labelled: Labelled scans, in images/ and labels/ and paired by name.
         run: The folder for the model. The same command again resumes.
@@ -31,11 +33,17 @@ def supervised(
         label_map: Renumbers stored labels, as in 25:0,8:1.
         max_steps: Fit the run to this many steps.
         max_minutes: Fit the run to this time, counted across resumes.
-        seed: Of the initial weights, the order of slices and the augmentation.
+        seed: The seed of the initial weights, the order of slices and the augmentation.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
         orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
+
+    Returns:
+        The `report`, a row for each validation, and `warnings` where the model is in doubt.
+
+    Raises:
+        UsageError: Where an option is wrong, the scans cannot be trained on, or RUN holds something else.
     """
     from susan.runtime.workflows import Workflow, recipe_configs
 

@@ -19,6 +19,8 @@ def synthesis_apply(
 ) -> Outcome:
     """Draw the high-resolution sequence for thick-slice scans. Not for diagnosis.
 
+    Example: susan synthesis apply scans synthetic --model run
+
     Args:
         input: A scan, a folder tree of scans, or a case list from `inspect`.
         output: The folder for the synthetic images, results.csv and report.html.
@@ -28,6 +30,13 @@ def synthesis_apply(
         orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         trust_code: Run a model whose configs hold code that SUSAN does not write.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
+
+    Returns:
+        The `rows` of results.csv, and the `report`. The exit code is 1 where a case failed, or none was done.
+
+    Raises:
+        UsageError: Where an option is wrong, the input does not exist, or the model is missing or not trusted.
+        SusanError: Where the model's weights are damaged.
     """
     if model is None:
         raise UsageError("--model is missing: give the folder of a `susan synthesis train` run")

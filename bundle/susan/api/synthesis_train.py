@@ -22,6 +22,8 @@ def synthesis_train(
 ) -> Outcome:
     """Learn to draw a high-resolution sequence from a thick-slice one, from pairs of scans.
 
+    Example: susan synthesis train thick thin run --max_minutes 15
+
     Args:
         source: FROM, the thick-slice scans.
         target: TO, the high-resolution scans of the same knees, under the same names.
@@ -29,12 +31,18 @@ def synthesis_train(
         recipe: default, paper, or a .json overlay.
         max_steps: Fit the run to this many steps.
         max_minutes: Fit the training, which follows the alignment, to this time, counted across resumes.
-        seed: Of the initial weights, the patches and the validation split.
+        seed: The seed of the initial weights, the patches and the validation split.
         series: Only series of FROM with this number, plane, or text in their description.
         to_series: The same for TO.
         echo: Which volume to take where a scan holds several, from 1.
         orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
+
+    Returns:
+        The `report`, its `rows`, and `warnings` where the model is in doubt.
+
+    Raises:
+        UsageError: Where an option is wrong, the scans cannot be trained on, or RUN holds something else.
     """
     from susan.runtime.installation import BUNDLE_ROOT
     from susan.runtime.workflows import Workflow, recipe_configs

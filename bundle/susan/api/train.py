@@ -25,6 +25,8 @@ def train(
 ) -> Outcome:
     """Learn to segment a contrast that has no labels, from one that has.
 
+    Example: susan train labelled scans run --labels myo,lv,rv --max_minutes 30
+
     Args:
         source: Labelled scans, in images/ and labels/ and paired by name.
         target: Unlabelled scans of the contrast to segment.
@@ -35,11 +37,17 @@ def train(
         label_map: Renumbers stored labels, as in 25:0,8:1.
         max_steps: Fit the run to this many steps.
         max_minutes: Fit the run to this time, counted across resumes.
-        seed: Of the initial weights, the order of slices and the augmentation.
+        seed: The seed of the initial weights, the order of slices and the augmentation.
         series: Only target series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
         orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
+
+    Returns:
+        The `report`, a row for each validation, and `warnings` where the model is in doubt.
+
+    Raises:
+        UsageError: Where an option is wrong, the scans cannot be trained on, or RUN holds something else.
     """
     from susan.runtime.workflows import Workflow, recipe_configs
 

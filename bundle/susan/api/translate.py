@@ -22,6 +22,8 @@ def translate(
 ) -> Outcome:
     """Redraw scans in the other contrast of a run. Not for diagnosis.
 
+    Example: susan translate scans translated --model run --to target
+
     Args:
         input: A scan, a folder tree of scans, or a case list from `inspect`.
         output: The folder for the synthetic images, results.csv and report.html.
@@ -32,6 +34,13 @@ def translate(
         orientation: The true axes of files whose headers are wrong or empty, as in PIR.
         trust_code: Run a model whose configs hold code that SUSAN does not write.
         device: cpu, cuda or cuda:N. The default is CUDA where present.
+
+    Returns:
+        The `rows` of results.csv, and the `report`. The exit code is 1 where a case failed, or none was done.
+
+    Raises:
+        UsageError: Where an option is wrong, the input does not exist, or the model is missing or not trusted.
+        SusanError: Where the model's weights are damaged.
     """
     if to not in COMES_FROM:
         raise UsageError(f"--to is target or source; got {to!r}")

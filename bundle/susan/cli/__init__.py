@@ -7,7 +7,7 @@ import logging
 import re
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import susan
@@ -28,11 +28,12 @@ FLAG = re.compile(r"--?[a-zA-Z]")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command in `arguments`, or else on the command line, print its outcome, and exit with its code."""
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if rest and rest[0] in susan.GROUPS.get(name, ()):
         name = f"{name} {rest.pop(0)}"
     if name in ("-h", "--help", "--version") or (name in susan.GROUPS and {"-h", "--help"} & set(rest)):
-        print(susan.__version__ if name == "--version" else _overview())
+        print(susan.__version__ if name == "--version" else _format_overview())
         return
     logging.basicConfig(format="%(message)s")
     logging.getLogger("susan").setLevel(logging.INFO)
@@ -49,26 +50,29 @@ def main(arguments: list[str] | None = None) -> None:
     sys.exit(outcome.exit_code)
 
 
-def _overview() -> str:
-    def listed(names: typing.Iterable[str]) -> str:
+def _format_overview() -> str:
+    def list_commands(names: typing.Iterable[str]) -> str:
         return "\n".join(f"  {name:<17}{_command(name).__doc__.splitlines()[0]}" for name in names)
 
-    everyday = listed(name for name in susan.COMMANDS if name not in FOR_THE_PAPERS)
+    everyday = list_commands(name for name in susan.COMMANDS if name not in FOR_THE_PAPERS)
     usage = "Usage: susan COMMAND ...\n       susan COMMAND --help"
-    return f"{usage}\n\nEveryday commands:\n{everyday}\n\nTo reproduce the papers:\n{listed(FOR_THE_PAPERS)}"
+    return f"{usage}\n\nEveryday commands:\n{everyday}\n\nTo reproduce the papers:\n{list_commands(FOR_THE_PAPERS)}"
 
 
-def _command(name: str) -> Any:
+def _find_command(name: str) -> Any:
     return getattr(susan, name.replace(" ", "_"))
 
 
 def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
-    """Fire only records the call here: left to itself, it runs a command first and objects to a mistyped flag after."""
+    """Return the call that the arguments stand for, without making it.
+
+    Fire only records the call here: left to itself, it runs a command first and objects to a mistyped flag after.
+    """
     import fire
 
     if name not in susan.COMMANDS + FOR_THE_PAPERS:
         raise UsageError(f"no such command\n\n{_overview()}")
-    command = _command(name)
+    command = _find_command(name)
     calls = []
     signature = inspect.signature(command)
 
@@ -84,32 +88,40 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
     asks_help = {"-h", "--help"} & set(arguments)
     hints = typing.get_type_hints(command)
     words = name.split()
-    flags = [one[2:].partition("=")[0] for one in arguments if one[:2] == "--" and not asks_help]
-    for flag in flags:
-        if flags.count(flag) > 1:
-            raise UsageError(f"--{flag} is given more than once")
-        if flag.replace("-", "_") not in hints:
-            near = difflib.get_close_matches(flag, hints, 1)
-            raise UsageError(f"--{flag} is not an option" + (f"; did you mean --{near[0]}?" if near else ""))
+    if not asks_help:
+        _check_flags(arguments, hints.keys())
     # Fire would take what follows a switch for its value.
     arguments = [f"{one}=True" if one[:2] == "--" and hints.get(one[2:]) is bool else one for one in arguments]
     tree = {words[0]: {words[1]: record} if words[1:] else record}
-    fire.Fire(tree, [*words, *(["--", "--help"] if asks_help else map(_quoted, arguments))], "susan")
+    for_fire = ["--", "--help"] if asks_help else [_quote(one) for one in arguments]
+    fire.Fire(tree, [*words, *for_fire], "susan")
     (call,) = calls
     for key, value in call.arguments.items():
-        call.arguments[key] = value if isinstance(value, tuple) else _typed(key, value, hints[key])
+        call.arguments[key] = value if isinstance(value, tuple) else _convert(key, value, hints[key])
     return functools.partial(command, *call.args, **call.kwargs)
 
 
-def _quoted(argument: str) -> str:
-    """Fire would read 2024, a,b and scan#1 as Python."""
+def _check_flags(arguments: list[str], options: Collection[str]) -> None:
+    """Raise a `UsageError` for a flag that is repeated, or is none of the `options`."""
+    flags = [one[2:].partition("=")[0] for one in arguments if one[:2] == "--"]
+    for flag in flags:
+        if flags.count(flag) > 1:
+            raise UsageError(f"--{flag} is given more than once")
+        if flag.replace("-", "_") not in options:
+            near = difflib.get_close_matches(flag, options, 1)
+            raise UsageError(f"--{flag} is not an option" + (f"; did you mean --{near[0]}?" if near else ""))
+
+
+def _quote(argument: str) -> str:
+    """Quote a value, as Fire would read 2024, a,b and scan#1 as Python."""
     if not FLAG.match(argument):
         return repr(argument)
     flag, equals, value = argument.partition("=")
     return f"{flag}={value!r}" if equals else flag
 
 
-def _typed(name: str, value: Any, hint: Any) -> Any:
+def _convert(name: str, value: object, hint: object) -> str | float:
+    """Return an option's text as the type in its `hint`, or raise a `UsageError`."""
     if not isinstance(value, str) or not value:
         raise UsageError(f"--{name} needs a value")
     if hint is bool:
