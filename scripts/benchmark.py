@@ -26,7 +26,7 @@ from susan.io.atomic import write_bytes, write_json, write_text
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan
 from susan.io.volume import Volume
-from susan.registration.resample import refined
+from susan.registration.resample import upsample
 
 PAGE = Path(__file__).parents[1] / "docs/speed.md"
 NNUNET = "nnunetv2==2.8.1"
@@ -119,7 +119,7 @@ class Benchmark:
 
     def _write_dess(self) -> None:
         """A real DESS, interpolated to the grid of the OAI's."""
-        scan = refined(read_scan(find_cases(self.data / "knee-scans/dess-fse-pair/dess.nii.gz")[0]), DESS_MM)
+        scan = upsample(read_scan(find_cases(self.data / "knee-scans/dess-fse-pair/dess.nii.gz")[0]), DESS_MM)
         corner = (scan.array.shape - DESS_SHAPE) // 2
         array = scan.array[*map(slice, corner, corner + DESS_SHAPE)].clip(min=0).astype(np.int16)
         write_bytes(self.scans["DESS"], encode_nifti(Volume(array, scan.grid.box(corner, DESS_SHAPE))))

@@ -18,7 +18,7 @@ from benchmark import format_table, probe
 from susan.io.atomic import write_bytes, write_text
 from susan.io.nifti import encode_nifti
 from susan.knee.simulation.scans import Protocol, draw_knee, scan_knee, write_scan
-from susan.registration.resample import refined
+from susan.registration.resample import upsample
 from susan.runtime.installation import shipped
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -44,7 +44,7 @@ def simulate(folder: Path, copies: int) -> str:
     write_scan(folder / "source", "knee", *scan_knee(knee, Protocol("spgr-fs"), 1))
     image, _ = scan_knee(knee, TSE, 2)
     write_scan(folder / "target", "knee", image, None)
-    fine = refined(image, np.array([TSE.spacing_mm, TSE_PIXEL_MM, TSE_PIXEL_MM]))
+    fine = upsample(image, np.array([TSE.spacing_mm, TSE_PIXEL_MM, TSE_PIXEL_MM]))
     fine.array = fine.array.clip(min=0).astype(np.int16)
     for number in range(copies):
         write_bytes(folder / "scans" / f"{number}.nii.gz", encode_nifti(fine))

@@ -21,7 +21,7 @@ from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan
 from susan.io.volume import Volume
 from susan.registration.intensity import TISSUE, tissue_range
-from susan.registration.resample import resampled
+from susan.registration.resample import resample
 from susan.registration.rigid import align
 
 SHIFT_MM, TURN_DEGREES = (4, -6, 5), (4, -3, 5)
@@ -44,7 +44,7 @@ def print_recovery(fse: Volume, dess: Volume, to_fse: np.ndarray) -> None:
     centre = apply_affine(dess.grid.affine, np.array(dess.grid.shape) / 2)
     turn = Rotation.from_rotvec(TURN_DEGREES, degrees=True).as_matrix()
     known = from_matvec(turn, centre + SHIFT_MM - turn @ centre)
-    moved = Volume(np.nan_to_num(resampled(fse, fse.grid, known)), fse.grid)
+    moved = Volume(np.nan_to_num(resample(fse, fse.grid, known)), fse.grid)
     error = np.linalg.inv(to_fse) @ known @ align(moved, dess).to_moving
     millimetres = np.linalg.norm(apply_affine(error, centre) - centre)
     radians = Rotation.from_matrix(error[:3, :3]).magnitude()
@@ -80,7 +80,7 @@ def main() -> None:
     print(susan.synthesis_train(data / "fse.nii.gz", seen, output / "run", max_steps=options.max_steps))
     (row,) = susan.synthesis_apply(data / "fse.nii.gz", output / "synthetic", model=output / "run").rows
     moving = {"Resampled FSE": fse, "Synthetic DESS": load(output / "synthetic" / row.mask)}
-    images = {title: resampled(one, dess.grid, found.to_moving) for title, one in moving.items()} | {
+    images = {title: resample(one, dess.grid, found.to_moving) for title, one in moving.items()} | {
         "True DESS": dess.array
     }
     unseen = np.isfinite(sum(images.values())) & (np.arange(len(dess.array)) >= half + GUARD_SLICES)[:, None, None]

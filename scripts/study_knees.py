@@ -9,7 +9,7 @@ from tqdm import trange
 from susan.io.volume import Volume
 from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee, write_scan
 from susan.knee.simulation.tissues import PER_LABEL
-from susan.registration.resample import coarsened
+from susan.registration.resample import coarsen
 from susan.runtime.installation import shipped
 
 # As in the paper's table 1, as far as the simulator's steps of 1.2 mm allow, and cropped to the joint.
@@ -31,9 +31,9 @@ def main() -> None:
         tissue = draw_knee(shipped("shape.npz"), 7000 + number, "sagittal")
         for index, (name, protocol) in enumerate((SOURCE if number < options.sources else TARGETS).items()):
             image, codes = scan_knee(tissue, protocol, 2 * number + index)
-            shares = [coarsened(Volume(labels_of(codes) == n, image.grid), options.pixel_mm).array for n in range(5)]
+            shares = [coarsen(Volume(labels_of(codes) == n, image.grid), options.pixel_mm).array for n in range(5)]
             codes = (np.argmax(shares, 0) * PER_LABEL).astype(np.uint8)
-            write_scan(options.output / name, f"knee{number:03}", coarsened(image, options.pixel_mm), codes)
+            write_scan(options.output / name, f"knee{number:03}", coarsen(image, options.pixel_mm), codes)
 
 
 if __name__ == "__main__":

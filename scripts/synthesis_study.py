@@ -23,7 +23,7 @@ from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan, read_volume
 from susan.io.tables import write_table
 from susan.io.volume import Volume
-from susan.registration.resample import resampled
+from susan.registration.resample import resample
 from susan.registration.rigid import align
 
 METHODS = {"Shape model": susan.shape_fit, "Network": susan.segment}
@@ -51,7 +51,7 @@ def put_on_dess(test: Path, synthetic: Path, folder: Path) -> None:
         if found.fault:
             raise SystemExit(f"{name}: {found.fault}")
         moving = {"tse": tse, "synthetic": volume(synthetic / f"{name}_synthetic.nii.gz")}
-        arrays = {kind: np.nan_to_num(resampled(one, dess.grid, found.to_moving)) for kind, one in moving.items()}
+        arrays = {kind: np.nan_to_num(resample(one, dess.grid, found.to_moving)) for kind, one in moving.items()}
         for kind, array in (arrays | {"dess": dess.array}).items():
             write_bytes(folder / kind / f"{name}.nii.gz", encode_nifti(Volume(array.clip(min=0), dess.grid)))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import susan
-from susan.evaluation.agreement import agreement
+from susan.evaluation.agreement import measure_agreement
 from susan.io.tables import read_table
 from susan.knee.shape.model import load_shape_model
 from susan.runtime.installation import shipped
@@ -35,7 +35,7 @@ def dess(output: Path, model: Path | None) -> None:
         visits = defaultdict(list)
         for row in own:
             visits[row["case"].partition("_")[0]].append(row["thickness_mm"])
-        change = agreement(*np.transpose([one for one in visits.values() if len(one) == 2]))
+        change = measure_agreement(*np.transpose([one for one in visits.values() if len(one) == 2]))
         cells = [f"{NAMES[label]}, {region}", len(own)]
         for column, scale, digits in (("thickness_mm", 1, 2), ("volume_mm3", 1e3, 1), ("covered_mm2", 100, 1)):
             low, middle, high = np.percentile([row[column] / scale for row in own], [5, 50, 95])

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from susan.analysis.anatomy import MAJOR, likeliest, pieces_of, remove_specks
+from susan.analysis.anatomy import MAJOR, find_pieces, likeliest, remove_specks
 
 
 @given(st.integers(0, 999))
@@ -12,7 +12,7 @@ def test_a_piece_stays_if_it_is_major_or_touches_a_major_one(seed):
     mask = (random.integers(1, 4, (9, 10, 11)) * (random.random((9, 10, 11)) < 0.25)).astype(np.uint8)
     pieces = [
         (own == n, size >= MAJOR * sizes.max())
-        for own, sizes in (pieces_of(mask == label) for label in (1, 2, 3))
+        for own, sizes in (find_pieces(mask == label) for label in (1, 2, 3))
         for n, size in enumerate(sizes)
         if size
     ]

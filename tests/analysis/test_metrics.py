@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from builders import AXIS_ORDERS
 from susan.analysis.metrics import score
-from susan.evaluation.label_scores import label_scores
+from susan.evaluation.label_scores import score_labels
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
 from susan.knee.morphometry.compartments import central_slices
@@ -60,7 +60,7 @@ def test_central_voe_is_that_of_three_slices_in_each_compartment(order):
     mask[6] = mask[:5] = mask[14:20] = 0  # one of the six tibial slices, and none of the femoral ones
     mask[25][mask[25] == 2] = mask[7][mask[7] == 2] = 0
     turned = Volume(apply_orientation(truth.array, order), truth.grid.reordered(order))
-    found = label_scores(apply_orientation(mask, order), turned, (1, 2, 4))
+    found = score_labels(apply_orientation(mask, order), turned, (1, 2, 4))
     femoral = (truth.array[[7, 25]] == 2).sum() / (truth.array[[7, 8, 9, 25, 26, 27]] == 2).sum()
     assert (found[4]["central_voe"], found[2]["central_voe"]) == pytest.approx((1 / 6, femoral))
     assert "central_voe" not in found[1]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from susan.analysis.anatomy import measure, remove_specks, thickness_mm
-from susan.analysis.verdict import anatomy_doubts, certainties, certainty_doubts, collapse_doubts, expectation
+from susan.analysis.anatomy import measure_structure, remove_specks, thickness_mm
+from susan.analysis.verdict import anatomy_doubts, certainties, certainty_doubts, collapse_doubts, summarise_structure
 
 NAMES, SPACING = ["bone", "cartilage"], np.ones(3)
 
@@ -15,7 +15,7 @@ def joint():
 
 
 def doubts(mask, spacing=SPACING):
-    expected = [expectation([measure(joint(), SPACING, label)]) for label in (1, 2)]
+    expected = [summarise_structure([measure_structure(joint(), SPACING, label)]) for label in (1, 2)]
     return [doubt.text for doubt in anatomy_doubts(mask, spacing, NAMES, expected)]
 
 

@@ -15,7 +15,7 @@ from susan.errors import UsageError
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
 from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
-from susan.registration.resample import coarsened, resampled
+from susan.registration.resample import coarsen, resample
 from susan.registration.rigid import Alignment, align
 from susan.runtime.installation import BUNDLE_ROOT, shipped
 from susan.runtime.workflows import Workflow, recipe_configs
@@ -28,7 +28,7 @@ def scans(tissues):
     """A thick T1 and a fine DESS of each of two knees."""
     knees = [tissues["sagittal"], draw_knee(shipped("shape.npz"), 60, "sagittal")]
     protocols = Protocol("t1", field_mm=100, sequence=1), Protocol("dess", "sagittal", 1.2, 1.2, 100, sequence=2)
-    return [[coarsened(scan_knee(knee, protocol, 4)[0], 1.2) for protocol in protocols] for knee in knees]
+    return [[coarsen(scan_knee(knee, protocol, 4)[0], 1.2) for protocol in protocols] for knee in knees]
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def model(pairs):
 @pytest.mark.parametrize("origin", [(4, -6, 5), (150, 40, -90)], ids=["same day", "another day"])
 def test_a_known_shift_is_recovered(scans, origin):
     fine = scans[0][1]
-    thick = coarsened(Volume(np.abs(fine.array - fine.array.mean()), fine.grid), 2.4)  # another contrast, in place
+    thick = coarsen(Volume(np.abs(fine.array - fine.array.mean()), fine.grid), 2.4)  # another contrast, in place
     known = affine((1, 1, 1), (0.09, -0.06, 0.08), origin)
     found = align(Volume(thick.array, Grid(thick.grid.shape, known @ thick.grid.affine)), fine)
     error = np.linalg.inv(known) @ found.to_moving
@@ -116,7 +116,7 @@ def test_the_image_has_the_targets_resolution_and_contrast_in_the_inputs_world(s
     assert np.allclose(plain.grid.spacing, fine.grid.spacing, atol=1e-4)
     back = turned.on(Grid(plain.grid.shape, moved @ plain.grid.affine))
     assert np.abs(back - plain.array).mean() < 0.005 * plain.array.mean()
-    found, given = (resampled(one, fine.grid)[3:-3] for one in (plain, thick))
+    found, given = (resample(one, fine.grid)[3:-3] for one in (plain, thick))
     scores = [np.corrcoef(one.ravel(), fine.array[3:-3].ravel())[0, 1] for one in (found, given)]
     assert scores[0] > scores[1] + 0.3 and found.mean() == pytest.approx(fine.array.mean(), rel=0.25)
 
@@ -218,9 +218,7 @@ def test_patches_and_loss_favour_the_cartilage_of_a_knee(pairs, tissues, tmp_pat
     built.get("cohort").align(tmp_path / "aligned")
     (pair,), batch, method = built.get("cohort").aligned, built.get("train#dataset")[0], built.get("method")
     tissue = tissues["sagittal"]
-    cartilage = (
-        resampled(Volume(np.isin(labels_of(tissue.codes), (2, 4)), tissue.grid), pair.grid, is_linear=True) > 0.5
-    )
+    cartilage = resample(Volume(np.isin(labels_of(tissue.codes), (2, 4)), tissue.grid), pair.grid, is_linear=True) > 0.5
     assert pair.focus[cartilage].mean() > 0.7 and batch["focus"].mean() > 2 * pair.focus.mean()
     true, everywhere = torch.zeros(1, 5, 64, 64), torch.ones(1, 1, 64, 64)
     brighter, striped = true + 0.1, true + 0.1 * (-1) ** torch.arange(64)

@@ -17,17 +17,18 @@ class Scores(NamedTuple):
 
 
 def accuracy(predicted: np.ndarray, reference: np.ndarray) -> float:
-    """The share of pixels with the right label."""
+    """Return the share of pixels with the right label."""
     return float(np.mean(predicted == reference))
 
 
 def dice(predicted: np.ndarray, reference: np.ndarray) -> float:
-    """NaN where both are empty."""
+    """Return the Dice coefficient of two boolean arrays, or NaN where both are empty."""
     total = np.count_nonzero(predicted) + np.count_nonzero(reference)
     return float(2 * np.count_nonzero(predicted & reference) / total) if total else math.nan
 
 
 def voe(predicted: np.ndarray, reference: np.ndarray) -> float:
+    """Return the volumetric overlap error of two boolean arrays, from 0 to 1."""
     overlap = dice(predicted, reference)
     return 1 - overlap / (2 - overlap)
 
@@ -47,7 +48,8 @@ def score(predicted: np.ndarray, reference: np.ndarray, spacing: Sequence[float]
     return Scores(*overlaps, float(np.concatenate([there, back]).mean()), float(hd95))
 
 
-def emptiness(scores: dict[str, float]) -> str:
+def describe_emptiness(scores: dict[str, float]) -> str:
+    """Say whether a label's scores come from an empty mask or reference. If not, the text is empty."""
     if math.isnan(scores["dice"]):
         return "in neither mask nor reference"
     return "in only one of mask and reference" if math.isinf(scores["assd_mm"]) else ""

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from susan.analysis.anatomy import Structure, measure
+from susan.analysis.anatomy import Structure, measure_structure
 from susan.doubts import Cause, Doubt
 
 VOLUME_MARGIN = 2.0  # fields of view and people differ: only half the least or twice the most seen is a doubt
@@ -27,7 +27,8 @@ class Expected(TypedDict):
     pieces: int
 
 
-def expectation(seen: Sequence[Structure]) -> Expected:
+def summarise_structure(seen: Sequence[Structure]) -> Expected:
+    """Return what to expect of a structure, from how it was `seen` in each labelled scan."""
     volumes = [structure.volume_ml for structure in seen]
     pieces = int(np.percentile([structure.pieces for structure in seen], 90, method="higher"))
     return Expected(least_ml=round(min(volumes), 3), most_ml=round(max(volumes), 3), pieces=max(pieces, 1))
@@ -36,12 +37,13 @@ def expectation(seen: Sequence[Structure]) -> Expected:
 def anatomy_doubts(
     mask: np.ndarray, spacing: np.ndarray, names: Sequence[str], expected: Sequence[Expected]
 ) -> list[Doubt]:
+    """Return a doubt for each label that is missing, is far from its `expected` volume, or has too many pieces."""
     doubts = []
     for label, name in enumerate(names, 1):
         if not (mask == label).any():
             doubts.append(Doubt(Cause.ANATOMY, f"no {name} found", name))
         elif expected:
-            found = measure(mask, spacing, label)
+            found = measure_structure(mask, spacing, label)
             usual = expected[label - 1]
             if not usual["least_ml"] / VOLUME_MARGIN <= found.volume_ml <= usual["most_ml"] * VOLUME_MARGIN:
                 span = f"{usual['least_ml']:.3g} to {usual['most_ml']:.3g} ml"
@@ -54,7 +56,10 @@ def anatomy_doubts(
 
 
 def certainties(probabilities: np.ndarray) -> list[float]:
-    """The Dice that the network expects of each label, given its probabilities (class first). 1 for a missing label."""
+    """Return the Dice that the network expects of each label, from probabilities with the class first.
+
+    A label that is missing gets 1.
+    """
     sums = np.zeros((len(probabilities) - 1, 3))
     for part in probabilities.swapaxes(0, 1):
         for total, one, chosen in zip(sums, part[1:], part[1:] == part.max(0), strict=True):
@@ -63,14 +68,14 @@ def certainties(probabilities: np.ndarray) -> list[float]:
 
 
 def certainty_doubts(found: Sequence[float], names: Sequence[str], least: Sequence[float] | None = None) -> list[Doubt]:
-    """`least` has a limit for each label."""
+    """Return a doubt that names the labels whose certainty is under their limit in `least`, if there are any."""
     limits = least or [MIN_CERTAINTY] * len(names)
     unsure = [name for name, certainty, limit in zip(names, found, limits, strict=False) if certainty < limit]
     return [Doubt(Cause.UNSURE, f"the network is unsure of {', '.join(unsure)}", unsure[0])] if unsure else []
 
 
 def collapse_doubts(signs: Mapping[str, float], names: Sequence[str]) -> list[str]:
-    """`signs` are a validation's figures; see docs/training.md."""
+    """Say why a run seems to have collapsed, if it does. `signs` are a validation's figures; see docs/training.md."""
     reasons = []
     if signs.get("correlation", 1) < NEGATIVE and signs["agreement"] < MIN_AGREEMENT:
         reasons.append(
@@ -87,7 +92,10 @@ def collapse_doubts(signs: Mapping[str, float], names: Sequence[str]) -> list[st
 
 
 def atlas_doubts(agreements: Sequence[float], names: Sequence[str], registered: int, atlases: int) -> list[Doubt]:
-    """`agreements` has each label's Dice between the mask and the mean atlas that was registered."""
+    """Return a doubt where too few atlases were registered, or where they disagree.
+
+    `agreements` has each label's Dice between the mask and the mean atlas that was registered.
+    """
     if registered < max(LEAST_ATLASES, atlases / 2):
         text = f"too few registered atlases ({registered} of {atlases}) to check the mask by their agreement"
         return [Doubt(Cause.UNSURE, text)]

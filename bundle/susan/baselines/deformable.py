@@ -10,8 +10,8 @@ from scipy import ndimage
 from susan.errors import ScanError
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
-from susan.registration.elastix import Parameters, elastix, numbers
-from susan.registration.resample import coarsened, resampled
+from susan.registration.elastix import Parameters, elastix, read_numbers
+from susan.registration.resample import coarsen, resample
 
 # Sizes are shares of the field of view, so that they suit any anatomy.
 WORKING_PIXELS = 144
@@ -67,7 +67,7 @@ def working_copy(scan: Volume) -> Volume:
     On intensities, shading and the inverted contrast of fat drew registrations off by millimetres.
     """
     field_mm = _field_mm(scan.grid)
-    coarse = coarsened(scan.sliced(), field_mm / WORKING_PIXELS)
+    coarse = coarsen(scan.sliced(), field_mm / WORKING_PIXELS)
     spacing = coarse.grid.spacing
     array = coarse.array.clip(*np.percentile(coarse.array, [0.5, 99.5]))
     slopes = np.gradient(ndimage.gaussian_filter(array, SMOOTHING * field_mm / spacing), *spacing)
@@ -84,7 +84,7 @@ def centred(moving: Grid, fixed: Grid, mirrored: bool = False) -> np.ndarray:
 
 def surroundings(labels: Volume, working: Grid) -> np.ndarray:
     """Return the part of a working copy that its labels, with a margin, cover."""
-    inside = resampled(Volume(labels.array > 0, labels.grid), working, is_linear=True) > 0
+    inside = resample(Volume(labels.array > 0, labels.grid), working, is_linear=True) > 0
     return ndimage.distance_transform_edt(~inside, working.spacing) <= MARGIN * _field_mm(working)
 
 
@@ -112,7 +112,7 @@ def deform(moving: Volume, region: np.ndarray, fixed: Volume, mirror: bool = Fal
         after = centred(box, fixed.grid, mirrored) @ frame
         placed = moving.moved(np.linalg.inv(after))
         if affine := _register_affine(placed, framed, _move_region(region, placed, framed, np.eye(4))):
-            moved = resampled(placed, framed.grid, _to_matrix(affine), is_linear=True)
+            moved = resample(placed, framed.grid, _to_matrix(affine), is_linear=True)
             fits.append((similarity(moved, fixed.array), after, placed, affine))
     if not fits:
         raise ScanError("the affine registration drifted off")
@@ -126,12 +126,12 @@ def deform(moving: Volume, region: np.ndarray, fixed: Volume, mirror: bool = Fal
         )
     except RuntimeError:
         raise ScanError("the B-spline registration drifted off") from None
-    lattice = np.concatenate(numbers(spline, "GridSize", "GridOrigin", "GridSpacing", "GridDirection"))
-    return Warp(_to_matrix(affine) @ np.linalg.inv(frame), after, lattice, *numbers(spline, "TransformParameters"))
+    lattice = np.concatenate(read_numbers(spline, "GridSize", "GridOrigin", "GridSpacing", "GridDirection"))
+    return Warp(_to_matrix(affine) @ np.linalg.inv(frame), after, lattice, *read_numbers(spline, "TransformParameters"))
 
 
 def _move_region(region: np.ndarray, moving: Volume, fixed: Volume, to_moving: np.ndarray) -> np.ndarray:
-    return resampled(Volume(region, moving.grid), fixed.grid, to_moving, is_linear=True) > 0.5
+    return resample(Volume(region, moving.grid), fixed.grid, to_moving, is_linear=True) > 0.5
 
 
 def similarity(moved: np.ndarray, fixed: np.ndarray) -> float:
@@ -160,7 +160,7 @@ def _register_affine(moving: Volume, fixed: Volume, region: np.ndarray) -> Param
 
 
 def _to_matrix(affine: Parameters) -> np.ndarray:
-    values, centre = numbers(affine, "TransformParameters", "CenterOfRotationPoint")
+    values, centre = read_numbers(affine, "TransformParameters", "CenterOfRotationPoint")
     linear = values[:9].reshape(3, 3)
     return from_matvec(linear, centre + values[9:] - linear @ centre)
 

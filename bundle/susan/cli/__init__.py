@@ -52,7 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _format_overview() -> str:
     def list_commands(names: typing.Iterable[str]) -> str:
-        return "\n".join(f"  {name:<17}{_command(name).__doc__.splitlines()[0]}" for name in names)
+        return "\n".join(f"  {name:<17}{_find_command(name).__doc__.splitlines()[0]}" for name in names)
 
     everyday = list_commands(name for name in susan.COMMANDS if name not in FOR_THE_PAPERS)
     usage = "Usage: susan COMMAND ...\n       susan COMMAND --help"
@@ -71,7 +71,7 @@ def _parse(name: str, arguments: list[str]) -> Callable[[], Outcome]:
     import fire
 
     if name not in susan.COMMANDS + FOR_THE_PAPERS:
-        raise UsageError(f"no such command\n\n{_overview()}")
+        raise UsageError(f"no such command\n\n{_format_overview()}")
     command = _find_command(name)
     calls = []
     signature = inspect.signature(command)

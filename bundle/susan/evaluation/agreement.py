@@ -24,13 +24,14 @@ class Agreement(NamedTuple):
     icc: float = math.nan
 
 
-def agreement(reference: np.ndarray, mask: np.ndarray) -> Agreement:
-    """Bland and Altman's figures, and ICC(2,1): two-way, absolute agreement, for single measurements."""
+def measure_agreement(reference: np.ndarray, mask: np.ndarray) -> Agreement:
+    """Return Bland and Altman's figures, and ICC(2,1): two-way, absolute agreement, for single measurements."""
     count = len(reference)
     differences = mask - reference
     if not count:
         return Agreement(0)
-    found = Agreement(count, float(reference.mean()), bias := float(differences.mean()))
+    bias = float(differences.mean())
+    found = Agreement(count, float(reference.mean()), bias)
     if count < 2:
         return found
     variance = float(differences.var(ddof=1))
@@ -45,8 +46,8 @@ def agreement(reference: np.ndarray, mask: np.ndarray) -> Agreement:
     return found._replace(slope=float(np.cov(reference, mask)[0, 1] / reference.var(ddof=1)), icc=icc)
 
 
-def paired_measures(reference: Sequence[Row], mask: Sequence[Row]) -> list[Row]:
-    """A row for each figure that the reference has. "mask" is None where the mask has none."""
+def pair_measures(reference: Sequence[Row], mask: Sequence[Row]) -> list[Row]:
+    """Return a row for each figure that the reference has. "mask" is None where the mask has none."""
     ours = {(row["label"], row["region"]): row for row in mask}
     return [
         {"measure": name, "label": row["label"], "region": row["region"], "slice_mm": round(row["slice_mm"], 1)}
@@ -57,17 +58,18 @@ def paired_measures(reference: Sequence[Row], mask: Sequence[Row]) -> list[Row]:
     ]
 
 
-def agreements(pairs: Sequence[Row]) -> list[Row]:
-    """By GROUP, and over all slice spacings where there are several."""
+def tabulate_agreement(pairs: Sequence[Row]) -> list[Row]:
+    """Return a row for each `GROUP`, and also rows over all slice spacings where there are several."""
     groups = defaultdict(list)
-    spacings = len({row["slice_mm"] for row in pairs})
+    has_one_spacing = len({row["slice_mm"] for row in pairs}) == 1
     for row in pairs:
-        for spacing in (ALL, row["slice_mm"])[spacings == 1 :]:
+        spacings = [row["slice_mm"]] if has_one_spacing else [ALL, row["slice_mm"]]
+        for spacing in spacings:
             groups[tuple((row | {"slice_mm": spacing})[key] for key in GROUP)].append(row)
     rows = []
     for key in sorted(groups, key=lambda key: (*key[:3], math.inf if key[3] == ALL else key[3])):
         measured = [row for row in groups[key] if row["mask"] is not None]
-        found = agreement(*(np.array([row[side] for row in measured]) for side in ("reference", "mask")))
+        found = measure_agreement(*(np.array([row[side] for row in measured]) for side in ("reference", "mask")))
         counts = {"subjects": len({row["subject"] for row in measured}), "unmeasured": len(groups[key]) - len(measured)}
         rows.append(dict(zip(GROUP, key, strict=True)) | counts | found._asdict())
     return rows

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from susan.evaluation.agreement import GROUP, MEASURES, Agreement, agreements
+from susan.evaluation.agreement import GROUP, MEASURES, Agreement, tabulate_agreement
 from susan.io.owned import Table
 from susan.knee.morphometry.measures import ALL, Row
 from susan.reports.pictures import figure_uri
@@ -17,8 +17,8 @@ AGREEMENT = Table("comparison_agreement.csv", (*GROUP, "subjects", "unmeasured",
 
 
 def write_agreement(folder: Path, pairs: Sequence[Row], titles: dict[Any, str]) -> dict[str, Any]:
-    """Returns what the page shows."""
-    rows = agreements(pairs)
+    """Write the tables of measurements and of their agreement, and return what the page shows of them."""
+    rows = tabulate_agreement(pairs)
     PAIRS.write(folder, pairs)
     AGREEMENT.write(folder, rows)
     present = {name: title for name, title in MEASURES.items() if any(row["measure"] == name for row in rows)}
@@ -43,7 +43,7 @@ def _plot(pairs: Sequence[Row], titles: dict[Any, str]) -> str:
             drawn.append(axes.scatter([x for x, _ in points], [y for _, y in points], 12))
         axes.axhline(0, color="black", linewidth=0.6)
         axes.locator_params(nbins=4)
-        axes.set_title(titles[label] + f", {region}" * (region != ALL), fontsize=10)
+        axes.set_title(titles[label] if region == ALL else f"{titles[label]}, {region}", fontsize=10)
     figure.supxlabel("reference", fontsize=10)
     figure.supylabel("mask minus reference", fontsize=10)
     for text in figure.legend(drawn, methods, loc="outside upper center", ncols=PANELS).get_texts():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from susan.evaluation.statistics import holm, paired, summarise
+from susan.evaluation.statistics import compare_paired, holm, summarise
 
 METRICS = {
     "dice": "Dice",
@@ -17,13 +17,13 @@ METRICS = {
     "hd95_mm": "HD95 (mm)",
 }
 MEAN = "mean"  # the label that stands for a case's mean over its labels
-Row = dict[str, Any]
+ScoreRow = dict[str, Any]
 
 
 class BySubject:
     """`values[metric, label][method]` has the mean of each subject's cases, in one order, and NaN without any."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[ScoreRow]) -> None:
         subjects, methods = (list(dict.fromkeys(row[key] for row in rows)) for key in ("subject", "method"))
         labels = sorted({row["label"] for row in rows})
         groups: dict[tuple, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -36,24 +36,27 @@ class BySubject:
             return float(np.mean([np.mean(case) for case in groups[key].values()])) if key in groups else np.nan
 
         present = {key[:2] for key in groups}
+        shown_labels = [*labels, MEAN] if len(labels) > 1 else labels
         self.values = {
             (metric, label): {name: np.array([mean(metric, label, name, one) for one in subjects]) for name in methods}
             for metric in METRICS
-            for label in [*labels, MEAN][: len(labels) + (len(labels) > 1)]
+            for label in shown_labels
             if (metric, label) in present
         }
 
-    def summaries(self) -> list[Row]:
+    def summaries(self) -> list[ScoreRow]:
+        """Return a row with the mean, the median and their intervals for each metric, label and method."""
         return [
             {"metric": metric, "label": label, "method": name, **summarise(values)._asdict()}
             for (metric, label), methods in self.values.items()
             for name, values in methods.items()
         ]
 
-    def tests(self) -> list[Row]:
-        """Of every two methods. Holm's correction is over all the tests of one metric."""
+    def tests(self) -> list[ScoreRow]:
+        """Return a paired test of every two methods. Holm's correction is over all the tests of one metric."""
         rows = [
-            {"metric": metric, "label": label, "first": a, "second": b, **paired(methods[a], methods[b])._asdict()}
+            {"metric": metric, "label": label, "first": a, "second": b}
+            | compare_paired(methods[a], methods[b])._asdict()
             for (metric, label), methods in self.values.items()
             for a, b in combinations(methods, 2)
         ]

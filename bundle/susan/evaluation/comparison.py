@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from susan.analysis.metrics import emptiness
+from susan.analysis.metrics import describe_emptiness
 from susan.batch.runner import trained_on
 from susan.cases.pairing import is_label, pair
 from susan.cases.provenance import described
 from susan.cases.selection import find_cases, given_labels, is_case_list, is_file, label_maps
 from susan.errors import ScanError, UsageError
-from susan.evaluation.agreement import paired_measures
-from susan.evaluation.by_subject import Row
+from susan.evaluation.agreement import pair_measures
+from susan.evaluation.by_subject import ScoreRow
 from susan.evaluation.comparison_report import FILES, Worst, write_comparison
-from susan.evaluation.label_scores import label_scores
-from susan.evaluation.scoring import case_name, identity, named, on_one_grid
+from susan.evaluation.label_scores import score_labels
+from susan.evaluation.scoring import case_name, identity, on_one_grid, with_label_names
 from susan.io.atomic import locked
 from susan.io.case import Case
 from susan.io.labels import MAX_LABEL, label_names, parse_label_map, read_labels, usual_names
@@ -56,6 +56,7 @@ class LaidMask:
 
 
 def parse_methods(arguments: Sequence[str], renumber: str | None = None) -> list[Method]:
+    """Return the methods in NAME=FOLDER arguments, each with its part of `renumber`, or raise a `UsageError`."""
     methods: dict[str, Method] = {}
     for argument in map(str, arguments):
         name, _, folder = argument.partition("=")
@@ -88,10 +89,10 @@ class Comparison:
         self.methods = methods
         self.label_map = label_map
         self.warnings: list[str] = []
-        self.measured: list[Row] = []
+        self.measured: list[ScoreRow] = []
         found = self._find_cases(reference, *(method.folder for method in methods if method.folder != reference))
         names = label_names(labels) if labels else []
-        self.references = named(given_labels(label_maps(found)), names)
+        self.references = with_label_names(given_labels(label_maps(found)), names)
         scans = found if images == reference else self._find_cases(images)
         labelled = {case.path for case in self.references}
         scans = [case for case in scans if not is_label(case.name) and case.path not in labelled]
@@ -144,13 +145,13 @@ class Comparison:
 
     def _find_masks(self, method: Method, reference: Path, references: list[Case], names: list[str]) -> None:
         others = [one.folder for one in self.methods if one is not method]
-        masks = named(label_maps(self._find_cases(method.folder, reference, *others)), names)
+        masks = with_label_names(label_maps(self._find_cases(method.folder, reference, *others)), names)
         pairing = pair(masks, references)
         if pairing.ambiguous or not pairing.pairs:
             example = f", such as {case_name(self.references[0])}"
             cause = "; ".join(pairing.ambiguous) or f"no mask in {method.folder} has the name of a reference{example}"
             raise UsageError(f"{method.name}: {cause}")
-        method.masks = {truth.name: named([described(mask)], names)[0] for mask, truth in pairing.pairs}
+        method.masks = {truth.name: with_label_names([described(mask)], names)[0] for mask, truth in pairing.pairs}
         if pairing.only_left:
             unpaired = _listed([case_name(case) for case in pairing.only_left])
             self.warnings.append(f"{method.name}: no reference, and so no score, for {unpaired}")
@@ -167,7 +168,7 @@ class Comparison:
             laid.missing = str(error).replace("--label_map", "--renumber")
         return laid
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[ScoreRow]:
         rows = []
         records = [trained_on(method.folder) for method in self.methods]
         for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
@@ -179,15 +180,15 @@ class Comparison:
                 named_as = {"method": method.name} | self._identity(case)
                 # Thickness and volume need no common grid, so a mask of the same knee on another is measured too.
                 found = self._measure(mask.stored, scan.side) if mask.stored else []
-                self.measured += [named_as | one for one in paired_measures(expected, found)]
+                self.measured += [named_as | one for one in pair_measures(expected, found)]
                 np.add.at(method.overlaps, (mask.truth.array[mask.array > 0], mask.array[mask.array > 0]), 1)
                 seen = "" if mask.missing else record.get(method.masks[case.name].path.resolve(), "")
                 row = named_as | {"missing": mask.missing, "trained_on": seen}
-                for label, scores in label_scores(mask.array, mask.truth, self.labels).items():
-                    rows.append(row | scores | {"label": label, "notes": mask.missing or emptiness(scores)})
+                for label, scores in score_labels(mask.array, mask.truth, self.labels).items():
+                    rows.append(row | scores | {"label": label, "notes": mask.missing or describe_emptiness(scores)})
         return rows
 
-    def _measure(self, labels: Volume, side: str) -> list[Row]:
+    def _measure(self, labels: Volume, side: str) -> list[ScoreRow]:
         return Morphometry(labels, self.names, shipped_shapes(), side).measure().rows
 
     def _identity(self, reference: Case) -> dict[str, str]:
@@ -198,7 +199,7 @@ class Comparison:
         stated = {"subject": scan.subject or reference.subject, "exam": scan.exam or reference.exam}
         return {"case": case_name(known), **identity(known), **{name: text for name, text in stated.items() if text}}
 
-    def _warn(self, method: Method, rows: list[Row]) -> None:
+    def _warn(self, method: Method, rows: list[ScoreRow]) -> None:
         cases = {row["case"]: row for row in rows}.values()
         found = []
         for column, wording in (
@@ -214,7 +215,7 @@ class Comparison:
                 found.append(f"no mask has label {label}; to leave it out for all, use --label_map {label}:0")
         self.warnings += [f"{method.name}: {text}" for text in found]
 
-    def _worst(self, method: Method, rows: list[Row]) -> list[Worst]:
+    def _worst(self, method: Method, rows: list[ScoreRow]) -> list[Worst]:
         dice: dict[str, list[float]] = {}
         for row in rows:
             if row["method"] == method.name and not (row["missing"] or np.isnan(row["dice"])):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from susan.evaluation.agreement_report import AGREEMENT, PAIRS, write_agreement
-from susan.evaluation.by_subject import MEAN, METRICS, BySubject, Row
+from susan.evaluation.by_subject import MEAN, METRICS, BySubject, ScoreRow
 from susan.evaluation.statistics import Difference, Summary
 from susan.io.owned import Table
 from susan.reports.page import write_page
@@ -42,9 +42,14 @@ class Worst(NamedTuple):
 
 
 def write_comparison(
-    folder: Path, rows: list[Row], measured: list[Row], names: Sequence[str], worst: list[Worst], warnings: list[str]
+    folder: Path,
+    rows: list[ScoreRow],
+    measured: list[ScoreRow],
+    names: Sequence[str],
+    worst: list[Worst],
+    warnings: list[str],
 ) -> tuple[str, Path]:
-    """Returns a summary for the terminal, and the page."""
+    """Write the tables and the page. Return a summary for the terminal, and the page's path."""
     titles: dict[Any, str] = {**dict(enumerate(names, 1)), MEAN: "mean of labels"}
     scores = BySubject(rows)
     summaries = scores.summaries()
@@ -70,7 +75,9 @@ def write_comparison(
     page |= {"metrics": metrics, "plots": plots, "titles": titles, "labels": names}
     page |= write_agreement(folder, measured, titles)
     overall = {row["method"]: row for row in summaries if row["metric"] == "dice"}  # the last label is the mean
-    line = "{method}: Dice {mean:.3f}" + " (95% interval {mean_low:.3f} to {mean_high:.3f})" * (subjects > 1)
+    line = "{method}: Dice {mean:.3f}"
+    if subjects > 1:
+        line += " (95% interval {mean_low:.3f} to {mean_high:.3f})"
     summary = "\n".join([size, *(line.format(**row) for row in overall.values())])
     return summary, write_page(folder / "comparison.html", "comparison.html", **page)
 

@@ -9,8 +9,8 @@ from susan.io.volume import Volume
 from susan.knee.morphometry.compartments import central_slices
 
 
-def label_scores(predicted: np.ndarray, reference: Volume, labels: Iterable[int]) -> dict[int, dict[str, float]]:
-    """The scores of each label by name. A knee's cartilages also have "central_voe"."""
+def score_labels(predicted: np.ndarray, reference: Volume, labels: Iterable[int]) -> dict[int, dict[str, float]]:
+    """Return the scores of each label by name. A knee's cartilages also have "central_voe"."""
     truth = reference.array
     found = {label: score(predicted == label, truth == label, reference.grid.spacing)._asdict() for label in labels}
     ours, theirs = (one.in_slice_order("sagittal") for one in (Volume(predicted, reference.grid), reference))

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from susan.analysis.metrics import emptiness, score
+from susan.analysis.metrics import describe_emptiness, score
 from susan.batch.evaluator import CaseEvaluator
 from susan.cases.pairing import Pairing, pair, pair_key
 from susan.cases.provenance import described
 from susan.cases.selection import find_cases, given_labels, label_maps
 from susan.errors import ScanError, UsageError
-from susan.evaluation.label_scores import label_scores
+from susan.evaluation.label_scores import score_labels
 from susan.evaluation.same_voxels import lay_by_voxels
 from susan.evaluation.scores_report import FILES, write_scores
 from susan.io.atomic import locked
@@ -83,7 +83,7 @@ def score_pairs(
     for one in sorted(cases, key=lambda one: case_name(one.case)):
         for label in labels or [0]:
             scores = one.by_label.get(label, both_empty) if one.is_scored else {}
-            notes = "; ".join(filter(None, [emptiness(scores) if scores else "", one.note]))
+            notes = "; ".join(filter(None, [describe_emptiness(scores) if scores else "", one.note]))
             row = {"case": case_name(one.case), "label": label or None, **scores, "notes": notes}
             rows.append(row | {"name": titles.get(label, f"label {label}") if label else ""} | identity(one.case))
     unscored = {case_name(one.case): one.note for one in cases if not one.is_scored}
@@ -113,6 +113,14 @@ class EvaluationJob:
         self.label_map = label_map
 
     def run(self) -> Outcome:
+        """Segment and score the scans.
+
+        Returns:
+            The `rows` of metrics.csv. The exit code is 1 where a reference was not scored.
+
+        Raises:
+            UsageError: Where the evaluator anonymises its cases, or works on only a part of them.
+        """
         if self.evaluator.launch.anonymises:
             raise UsageError("--anonymise is for inference; the scores would name the cases")
         if self.evaluator.part.count > 1:
@@ -129,7 +137,7 @@ class EvaluationJob:
         return score_pairs(pairing, folder, self.label_map, self.evaluator.labels)
 
 
-def named(cases: Sequence[Case], names: Sequence[str]) -> list[Case]:
+def with_label_names(cases: Sequence[Case], names: Sequence[str]) -> list[Case]:
     """Return the cases with the names of their labels, where any are given."""
     return [replace(case, label_names=tuple(names) or case.label_names) for case in cases]
 
@@ -156,7 +164,7 @@ def identity(case: Case) -> dict[str, str]:
 def _score_case(
     mask: Case, reference: Case, label_map: dict[int, int] | None, names: Sequence[str], same_voxels: bool
 ) -> CaseScores:
-    mask, reference = named([described(mask), reference], names)
+    mask, reference = with_label_names([described(mask), reference], names)
     note = ""
     try:
         ours = read_labels(mask)
@@ -168,10 +176,11 @@ def _score_case(
         except ScanError as error:
             if not same_voxels:
                 fits = sorted(ours.grid.shape) == sorted(theirs.grid.shape)
-                raise ScanError(f"{error}" + "; if it has the mask's voxels, give --same_voxels" * fits) from None
+                advice = "; if it has the mask's voxels, give --same_voxels" if fits else ""
+                raise ScanError(f"{error}{advice}") from None
             predicted = ours.array
             truth, note = lay_by_voxels(theirs, ours)
     except ScanError as error:
         return CaseScores(mask, note=str(error))
     labels = np.union1d(np.unique(predicted), np.unique(truth.array)).tolist()
-    return CaseScores(mask, label_scores(predicted, truth, filter(None, labels)), note, is_scored=True)
+    return CaseScores(mask, score_labels(predicted, truth, filter(None, labels)), note, is_scored=True)

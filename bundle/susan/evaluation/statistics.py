@@ -52,7 +52,7 @@ def summarise(values: np.ndarray) -> Summary:
 
 
 @np.errstate(invalid="ignore")
-def paired(first: np.ndarray, second: np.ndarray) -> Difference:
+def compare_paired(first: np.ndarray, second: np.ndarray) -> Difference:
     """Compare two methods by the two-sided Wilcoxon signed-rank test, which leaves out differences of zero."""
     differences = np.where(first == second, 0, first - second).round(DECIMALS)
     differences = differences[~np.isnan(differences)]

@@ -18,7 +18,7 @@ from susan.knee.shape.fit import Fit
 from susan.knee.shape.model import load_shape_model
 from susan.knee.shape.template import BONES, MENISCUS, TIBIAL_CARTILAGE
 from susan.knee.verdict import MAX_BESIDE, MAX_MISFIT_MM, NO_KNEE, knee_doubts, knee_signs
-from susan.registration.resample import blend
+from susan.registration.resample import interpolation_matrix
 from susan.transforms.load_scan import current_grid
 
 LATTICE_MM, LATTICE_POINTS = 4.0, 48  # what the model allows is worked out this far apart, at so many points a side
@@ -114,7 +114,7 @@ def _weigh_by_shape(probabilities: torch.Tensor, fit: Fit, grid: Grid) -> torch.
     points = np.minimum(np.ceil(shape * grid.spacing / LATTICE_MM), np.minimum(shape, LATTICE_POINTS)).clip(min=2)
     lattice = grid.affine @ np.diag([*((shape - 1) / (points - 1)), 1])
     excess = torch.from_numpy(excess_mm(fit, lattice, tuple(points.astype(int))))
-    across, rows, columns = map(torch.from_numpy, map(blend, shape, points.astype(int)))
+    across, rows, columns = map(torch.from_numpy, map(interpolation_matrix, shape, points.astype(int)))
     for part, coarse in zip(probabilities.unbind(1), torch.tensordot(across, excess, ([1], [1])), strict=True):
         weights = (rows @ coarse @ columns.T).clamp_(0, 30).div_(-EDGE_MM).exp_()
         for label in (0, *BONES):  # so that a bone or the background can win where nothing else is allowed

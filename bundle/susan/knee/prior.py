@@ -6,7 +6,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy.spatial import KDTree
 
-from susan.analysis.anatomy import MAJOR, pieces_of
+from susan.analysis.anatomy import MAJOR, find_pieces
 from susan.io.geometry import box_around
 from susan.io.volume import Volume
 from susan.knee.shape.fit import Fit, fit_shape
@@ -35,7 +35,7 @@ def bone_surfaces(mask: Volume) -> list[np.ndarray]:
     middle = None
     for label in BONES:
         box = box_around(mask.array == label, 1)
-        pieces, sizes = pieces_of(mask.array[box] == label)
+        pieces, sizes = find_pieces(mask.array[box] == label)
         cartilage = mask.array[box] == label + 1
         touching = np.concatenate([pieces[np.roll(cartilage, step, axis)] for axis in (1, 2) for step in (-1, 1)])
         contact = np.bincount(touching, minlength=len(sizes)) * (sizes > 0)

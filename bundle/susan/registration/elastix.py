@@ -35,7 +35,7 @@ def elastix(
     initial: Parameters | None = None,
     region: np.ndarray | None = None,
 ) -> Parameters:
-    """The transform from points of `fixed`, after the `initial` one, to those of `moving`.
+    """Return the transform from points of `fixed`, after the `initial` one, to those of `moving`.
 
     `settings` go over elastix's defaults for the `kind`: rigid, affine or bspline. Only the `region` of `fixed` is
     compared. It raises RuntimeError where the scans drift apart.
@@ -68,5 +68,6 @@ def elastix(
     return dict(found.GetParameterMap(found.GetNumberOfParameterMaps() - 1))
 
 
-def numbers(parameters: Parameters, *keys: str) -> list[np.ndarray]:
+def read_numbers(parameters: Parameters, *keys: str) -> list[np.ndarray]:
+    """Return the values of those `keys`, which elastix keeps as text, as arrays."""
     return [np.array(parameters[key], float) for key in keys]

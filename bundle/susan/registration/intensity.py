@@ -11,7 +11,10 @@ SCALE = 2.0  # gives standardised tissue about unit deviation
 
 
 def tissue_range(array: np.ndarray) -> tuple[float, float]:
-    """The signal of air, and how far the mean of the tissue is above it. Neither depends on how much air is in view."""
+    """Return the signal of air, and how far the mean of the tissue is above it.
+
+    Neither depends on how much air is in view.
+    """
     values = array.ravel("K")[:: array.size // 500_000 | 1]
     air = min(0.0, float(np.percentile(values, 0.5)))  # only a rescaled image is negative
     values = values - air
@@ -21,8 +24,8 @@ def tissue_range(array: np.ndarray) -> tuple[float, float]:
     return air, level
 
 
-def standardised(array: np.ndarray) -> np.ndarray:
-    """The mean of the tissue becomes 0, and air -SCALE."""
+def standardise_tissue(array: np.ndarray) -> np.ndarray:
+    """Scale intensities so that the mean of the tissue becomes 0, and air -SCALE."""
     air, level = tissue_range(array)
     return (array - (air + level)) * (SCALE / level)
 
@@ -34,7 +37,7 @@ def remove_shading(volume: Volume) -> Volume:
     tissue = (array > TISSUE).astype(np.float32)
     width = np.rint(2.45 * SHADING_MM / volume.grid.spacing) // 2 * 2 + 1
 
-    def around(values: np.ndarray) -> np.ndarray:
+    def local_mean(values: np.ndarray) -> np.ndarray:
         return ndimage.uniform_filter(ndimage.uniform_filter(values, width.astype(int)), width.astype(int))
 
-    return Volume(array * (around(tissue) + 0.02) / (around(array.clip(max=3) * tissue) + 0.02), volume.grid)
+    return Volume(array * (local_mean(tissue) + 0.02) / (local_mean(array.clip(max=3) * tissue) + 0.02), volume.grid)

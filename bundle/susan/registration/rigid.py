@@ -8,13 +8,15 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from susan.io.volume import Volume
-from susan.registration.elastix import elastix, numbers
+from susan.registration.elastix import elastix, read_numbers
 from susan.registration.intensity import TISSUE, remove_shading
-from susan.registration.resample import coarsened, resampled, respaced
+from susan.registration.resample import coarsen, resample, respace
 
 WORKING_MM = (2.0, 0.9)  # of the pass on intensities, and of the pass on detail
 DETAIL_MM = 2.0
-CHECK_MM, CHECK_SHIFT, CHECK_BLOCK = 1.3, 2, 12  # the voxel of the check; its shifts and blocks in those voxels
+CHECK_MM = 1.3  # the voxel of the check
+CHECK_SHIFT = 2  # in those voxels
+CHECK_BLOCK = 12  # in those voxels
 LEAST_BLOCKS = 8
 LEAST_AGREEMENT = 0.25  # a real pair of one knee has 0.49, and pairs of two people 0.1 or less
 LEAST_SHARED = 0.25
@@ -24,6 +26,8 @@ PARAMETERS = {"MaximumNumberOfIterations": 200, "ComputeZYX": "true"}
 
 
 class Alignment(NamedTuple):
+    """An alignment holds the rigid transform between two scans, and the figures that it is judged by."""
+
     to_moving: np.ndarray  # from world points of the fixed scan
     agreement: float  # the share of blocks that match better as they are than when shifted
     shared: float  # of the tissue in the scan that has less
@@ -31,6 +35,7 @@ class Alignment(NamedTuple):
 
     @property
     def fault(self) -> str:
+        """Say why the alignment cannot be used. The text is empty where it can."""
         if self.shared < LEAST_SHARED:
             return f"did not align: the scans share only {self.shared:.0%} of their tissue"
         if self.is_small:
@@ -44,13 +49,15 @@ class Alignment(NamedTuple):
 
 
 def align(moving: Volume, fixed: Volume) -> Alignment:
-    """Starts from the headers and, where that fails, as for another day's scan, from the tissue's centres."""
-    moving, fixed = (remove_shading(coarsened(volume, WORKING_MM[1])) for volume in (moving, fixed))
-    coarse = [coarsened(one, WORKING_MM[0]) for one in (moving, fixed)]
-    detail = [_detail(moving), _detail(fixed)]
+    """Align two scans, from their headers or, where that fails as for another day's scan, from their centres."""
+    moving, fixed = (remove_shading(coarsen(volume, WORKING_MM[1])) for volume in (moving, fixed))
+    coarse = [coarsen(one, WORKING_MM[0]) for one in (moving, fixed)]
+    detail = [_keep_detail(moving), _keep_detail(fixed)]
     found = []
     for start in (np.eye(4), from_matvec(np.eye(3), _centre(moving) - _centre(fixed))):
-        found.append(_judged(moving, fixed, _elastix(detail, _elastix(coarse, start, **COARSE_PASS), **DETAIL_PASS)))
+        rough = _run_pass(coarse, start, **COARSE_PASS)
+        fine = _run_pass(detail, rough, **DETAIL_PASS)
+        found.append(_judge(moving, fixed, fine))
         if not found[-1].fault:
             break
     return max(found, key=lambda one: (not one.fault, one.agreement))
@@ -60,28 +67,28 @@ def _centre(volume: Volume) -> np.ndarray:
     return apply_affine(volume.grid.affine, ndimage.center_of_mass(volume.array > TISSUE))
 
 
-def _detail(volume: Volume) -> Volume:
-    """Edges and thin layers alone. Broad intensities pull two contrasts a millimetre apart."""
+def _keep_detail(volume: Volume) -> Volume:
+    """Keep edges and thin layers alone. Broad intensities pull two contrasts a millimetre apart."""
     detail = volume.array - ndimage.gaussian_filter(volume.array, DETAIL_MM / volume.grid.spacing)
     return Volume(np.tanh(detail / detail[volume.array > TISSUE].std() / 2), volume.grid)
 
 
-def _elastix(scans: list[Volume], start: np.ndarray, **settings: int) -> np.ndarray:
+def _run_pass(scans: list[Volume], start: np.ndarray, **settings: int) -> np.ndarray:
     moving, fixed = (Volume(one.array.clip(max=3), one.grid) for one in scans)
     try:
         result = elastix(moving.moved(np.linalg.inv(start)), fixed, "rigid", PARAMETERS | settings)
     except RuntimeError:  # the scans drifted apart
         return start
-    values, centre = numbers(result, "TransformParameters", "CenterOfRotationPoint")
+    values, centre = read_numbers(result, "TransformParameters", "CenterOfRotationPoint")
     turn = Rotation.from_euler("xyz", values[:3]).as_matrix()
     return start @ from_matvec(turn, centre + values[3:] - turn @ centre)
 
 
-def _judged(moving: Volume, fixed: Volume, to_moving: np.ndarray) -> Alignment:
+def _judge(moving: Volume, fixed: Volume, to_moving: np.ndarray) -> Alignment:
     """Any two knees look alike as a whole. Only in the same one does the detail lie in the same place throughout."""
-    grid = respaced(fixed.grid, np.full(3, CHECK_MM))
-    ours = resampled(fixed, grid, is_linear=True)
-    theirs = resampled(moving, grid, to_moving, is_linear=True)
+    grid = respace(fixed.grid, np.full(3, CHECK_MM))
+    ours = resample(fixed, grid, is_linear=True)
+    theirs = resample(moving, grid, to_moving, is_linear=True)
     least_mm3 = min((one.array > TISSUE).sum() * one.grid.spacing.prod() for one in (moving, fixed))
     both = np.isfinite(ours + theirs)
     tissue = both & ((ours > TISSUE) | (theirs > TISSUE))

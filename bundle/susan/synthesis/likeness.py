@@ -8,7 +8,7 @@ import numpy as np
 from susan.doubts import Cause, Doubt
 from susan.io.volume import Volume
 from susan.registration.intensity import TISSUE, remove_shading
-from susan.registration.resample import coarsened
+from susan.registration.resample import coarsen
 
 PERCENTILES = (10, 30, 50, 70, 90, 99)
 SIGNATURE_MM = 1.5
@@ -28,7 +28,7 @@ class TrainingScans(TypedDict):
 
 def measure_signature(scan: Volume) -> list[float]:
     """Return how the tissue's intensities are spread, whatever their scale and the coil's shading."""
-    array = remove_shading(coarsened(scan, SIGNATURE_MM)).array
+    array = remove_shading(coarsen(scan, SIGNATURE_MM)).array
     return np.log(np.percentile(array[array > TISSUE], PERCENTILES)).round(3).tolist()
 
 

@@ -22,8 +22,8 @@ from susan.io.extras import require_extra
 from susan.io.geometry import Grid
 from susan.io.read import read_scan
 from susan.io.volume import Volume
-from susan.registration.intensity import standardised, tissue_range
-from susan.registration.resample import resampled
+from susan.registration.intensity import standardise_tissue, tissue_range
+from susan.registration.resample import resample
 from susan.registration.rigid import align
 from susan.synthesis.likeness import describe_scans, measure_signature
 from susan.training.cohort import Member
@@ -194,17 +194,17 @@ def _align_pair(source: Member, target: Member, path: Path, focus: Focus | None)
     found = align(moving, fixed)
     if found.fault:
         return {"fault": found.fault}
-    moved = resampled(Volume(standardised(moving.array), moving.grid), target.grid, found.to_moving)
+    moved = resample(Volume(standardise_tissue(moving.array), moving.grid), target.grid, found.to_moving)
     covered = np.isfinite(moved)
     (box,) = ndimage.find_objects(covered.view(np.uint8))
     moved = moved[box]
     covered = covered[box]
-    truth = standardised(fixed.on(target.grid))[box]
+    truth = standardise_tissue(fixed.on(target.grid))[box]
     # Beyond its last slice a scan is continued, as when it is applied.
     depths = np.arange(len(moved))[:, None, None].clip(covered.argmax(0), len(moved) - 1 - covered[::-1].argmax(0))
     moved = np.nan_to_num(np.take_along_axis(moved, depths, 0), nan=np.nanmin(moved))
     write_array(path, np.stack([moved, np.where(covered, truth, np.nan)]).astype(np.float16))
     if region := focus and focus(source.image):
-        write_array(path.with_suffix(".focus"), resampled(region, target.grid, found.to_moving, True)[box] > 0.3)
+        write_array(path.with_suffix(".focus"), resample(region, target.grid, found.to_moving, True)[box] > 0.3)
     affine = target.grid.box(np.array([span.start for span in box]), np.array(covered.shape)).affine
     return {"fault": "", "agreement": found.agreement, "affine": affine.tolist()}

@@ -9,8 +9,8 @@ from monai.transforms import Transform
 from susan.errors import ScanError
 from susan.io.geometry import MAX_VOXELS, MIN_SLICES
 from susan.io.volume import Volume
-from susan.registration.intensity import standardised
-from susan.registration.resample import refined, respaced
+from susan.registration.intensity import standardise_tissue
+from susan.registration.resample import respace, upsample
 from susan.synthesis.likeness import TrainingScans, likeness_doubts
 from susan.transforms.load_scan import as_tensor, current_grid
 
@@ -32,11 +32,11 @@ class PrepareSynthesisd(Transform):
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         image = data["image"]
-        scan = Volume(standardised(image.as_tensor()[0].numpy()), current_grid(image))
-        grid = respaced(scan.grid, self.spacing)
+        scan = Volume(standardise_tissue(image.as_tensor()[0].numpy()), current_grid(image))
+        grid = respace(scan.grid, self.spacing)
         if np.prod(grid.shape, dtype=float) > MAX_VOXELS or min(grid.shape) < MIN_SLICES:
             raise ScanError(f"the synthetic image would have {grid}. Check the header's voxel size")
-        fine = refined(scan, self.spacing)
+        fine = upsample(scan, self.spacing)
         meta = {key: image.meta[key] for key in ("original_affine", "spatial_shape")}
         return data | {
             "image": as_tensor(fine.array, fine.grid, meta),

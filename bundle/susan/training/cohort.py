@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from susan.analysis.anatomy import Structure, measure, thickness_mm
+from susan.analysis.anatomy import Structure, measure_structure, thickness_mm
 from susan.cases.inputs import chosen_scans, labelled_pairs, labelled_targets
 from susan.cases.selection import is_file
 from susan.errors import ScanError, SkippedScan, UsageError
@@ -189,7 +189,7 @@ class Cohort:
             return Member(image, label, grid, image_digest)
         mask = labels.in_slice_order()
         digest.update(mask.tobytes())
-        structures = [measure(mask, grid.spacing, value) for value in range(1, len(self.labels) + 1)]
+        structures = [measure_structure(mask, grid.spacing, value) for value in range(1, len(self.labels) + 1)]
         present = [value for value, structure in enumerate(structures, 1) if structure.pieces]
         thinnest = min(thickness_mm(mask == value, grid.spacing[1:]) for value in present)
         return Member(image, label, grid, digest.hexdigest(), structures, thinnest, image_digest)

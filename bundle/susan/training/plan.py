@@ -4,7 +4,7 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from susan.analysis.verdict import Expected, expectation
+from susan.analysis.verdict import Expected, summarise_structure
 from susan.io.geometry import PLANES
 from susan.training.cohort import Cohort, Member
 
@@ -52,7 +52,7 @@ def varied_targets(cohort: Cohort, count: int) -> list[Member]:
 def expected_anatomy(cohort: Cohort) -> list[Expected]:
     """Return what each label's structure looks like in the source scans, for verdicts to compare masks with."""
     by_label = zip(*(member.structures for member in cohort.source), strict=True)
-    return [expectation([structure for structure in seen if structure.pieces]) for seen in by_label]
+    return [summarise_structure([structure for structure in seen if structure.pieces]) for seen in by_label]
 
 
 def _field_of_view_mm(cohort: Cohort) -> float:

@@ -5,11 +5,11 @@ from torch.nn import functional
 
 
 def box_means(slices: Tensor) -> Tensor:
-    """Over the last two axes. At the edges, of the pixels that are there."""
-    return _sums(slices) / _sums(slices.new_ones(slices.shape[-2:]))
+    """Return the mean of each 3 x 3 box in the last two axes. At the edges, only the pixels that are there count."""
+    return _sum_boxes(slices) / _sum_boxes(slices.new_ones(slices.shape[-2:]))
 
 
-def _sums(slices: Tensor) -> Tensor:
+def _sum_boxes(slices: Tensor) -> Tensor:
     padded = functional.pad(slices, (1, 1, 1, 1))
     rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
     return rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]

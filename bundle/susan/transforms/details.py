@@ -20,6 +20,6 @@ class Detail:
 
 
 @lru_cache(32)
-def resizing(old: int, new: int, mode: str) -> Tensor:
+def resizing_matrix(old: int, new: int, mode: str) -> Tensor:
     """Return the (new, old) matrix that resamples one axis over the same field of view, without aliasing."""
     return functional.interpolate(torch.eye(old)[None, None], (new, old), mode=mode, antialias=True)[0, 0]

@@ -11,7 +11,14 @@ from susan.transforms.load_scan import current_grid
 
 
 class DoubtCertaintyd(Transform):
-    """For "pred" as class probabilities. `least` is each label's own limit. The figures go into "certainty"."""
+    """Adds to "doubts" where the network is unsure of a label, and leaves each label's figure in "certainty".
+
+    "pred" holds class probabilities.
+
+    Args:
+        names: The names of labels 1 to N.
+        least: The lowest certainty that raises no doubt, for each label. The default is `MIN_CERTAINTY`.
+    """
 
     def __init__(self, names: Sequence[str], least: Sequence[float] | None = None) -> None:
         self.names = names
@@ -24,7 +31,15 @@ class DoubtCertaintyd(Transform):
 
 
 class DoubtAnatomyd(Transform):
-    """For "pred" as a mask on the scan's grid. `expected` and `planes` are those of the labelled scans."""
+    """Adds to "doubts" where a label is missing, or the mask is unlike those of the labelled scans.
+
+    "pred" is a mask on the scan's grid.
+
+    Args:
+        names: The names of labels 1 to N.
+        expected: The volumes and pieces of each label in the labelled scans. Without any, they are not checked.
+        planes: The planes of the labelled scans. Without any, every plane will do.
+    """
 
     def __init__(self, names: Sequence[str], expected: Sequence[Expected], planes: Sequence[str]) -> None:
         self.names = names

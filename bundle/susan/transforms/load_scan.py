@@ -19,17 +19,19 @@ from susan.io.volume import Volume
 
 
 def original_grid(image: MetaTensor) -> Grid:
-    """The grid that the image was read on, from the entries that MONAI's own reader leaves too."""
+    """Return the grid that the image was read on, from the entries that MONAI's own reader leaves too."""
     return Grid(tuple(map(int, image.meta["spatial_shape"])), np.asarray(image.meta["original_affine"]))
 
 
 def as_tensor(array: np.ndarray, grid: Grid, meta: dict[str, Any] | None = None) -> MetaTensor:
-    """With a channel axis in front. It shares the array's memory where it can."""
-    array = array if array.flags.f_contiguous and array.flags.writeable else np.require(array, requirements=["C", "W"])
+    """Return the array with a channel axis in front. The tensor shares its memory where it can."""
+    if not (array.flags.f_contiguous and array.flags.writeable):
+        array = np.require(array, requirements=["C", "W"])
     return MetaTensor(torch.from_numpy(array)[None], torch.as_tensor(grid.affine), meta)
 
 
 def current_grid(image: MetaTensor) -> Grid:
+    """Return the grid that the image lies on now."""
     return Grid(tuple(image.shape[1:]), image.affine.numpy())
 
 
@@ -37,6 +39,9 @@ class LoadScand(Transform):
     """Replaces "image", a case or a path, by its voxels with a channel axis.
 
     "scan" keeps the volume as read, and "case" its case.
+
+    Raises:
+        ScanError: Where the scan cannot be used, or a path does not hold exactly one.
     """
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
@@ -44,13 +49,21 @@ class LoadScand(Transform):
         scan = read_scan(case)
         meta = {"original_affine": scan.grid.affine, "spatial_shape": scan.grid.shape}
         loaded = data | {"image": as_tensor(scan.array, scan.grid, meta), "scan": scan, "case": case}
-        return loaded | {"doubts": [*data.get("doubts", []), *scan.doubts]} if scan.doubts else loaded
+        if scan.doubts:
+            loaded["doubts"] = [*data.get("doubts", []), *scan.doubts]
+        return loaded
 
 
 class LoadLabeld(Transform):
     """Replaces "label", where there is one, by its voxels in the axis order of "image".
 
-    A `reader` takes the place of `read_labels` with `classes` and `label_map`.
+    Args:
+        classes: The number of classes, with the background.
+        label_map: Renumbers the stored labels.
+        reader: Reads a label map in place of `read_labels`, so that `classes` and `label_map` are not used.
+
+    Raises:
+        ScanError: Where the label map cannot be used, or does not lie on its scan.
     """
 
     def __init__(

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 
-class Draws:
-    """Random values, one for each image of a batch. They are drawn on the CPU, so a seed means the same anywhere."""
+class ImageDraws:
+    """Draws random values for each image of a batch. It draws on the CPU, so a seed means the same anywhere."""
 
     def __init__(self, seed: int, images: Tensor) -> None:
         self.generator = torch.Generator().manual_seed(seed)
@@ -26,18 +26,19 @@ class Draws:
         return torch.randn(len(self.images), *shape, generator=self.generator).to(self.images.device)
 
     def field(self, knots: int) -> Tensor:
-        """Smooth noise, with `knots` independent values across the image."""
-        rows, columns = (_cubic(knots, size).to(self.images.device) for size in self.images.shape[2:])
+        """Return smooth noise, with `knots` independent values across the image."""
+        rows, columns = (_cubic_matrix(knots, size).to(self.images.device) for size in self.images.shape[2:])
         return rows @ self.normal(1, knots, knots) @ columns.T
 
 
 @cache
-def _cubic(knots: int, size: int) -> Tensor:
-    """Interpolation as a matrix, which is ten times quicker."""
+def _cubic_matrix(knots: int, size: int) -> Tensor:
+    """Return bicubic interpolation as a matrix, which is ten times quicker."""
     return functional.interpolate(torch.eye(knots)[None, None], (size, knots), mode="bicubic", align_corners=True)[0, 0]
 
 
-def standardised(images: Tensor) -> Tensor:
+def zscore_each(images: Tensor) -> Tensor:
+    """Return the images of a batch, each with zero mean and unit deviation."""
     return (images - images.mean((1, 2, 3), keepdim=True)) / (images.std((1, 2, 3), keepdim=True) + 1e-5)
 
 
@@ -55,16 +56,19 @@ class RandContrastd(Randomizable, Transform):
         return self
 
     @abstractmethod
-    def change(self, images: Tensor, labels: Tensor, draws: Draws) -> Tensor: ...
+    def change(self, images: Tensor, labels: Tensor, draws: ImageDraws) -> Tensor:
+        """Return the (image, slice, row, column) `images` in a new contrast."""
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         images = data["image"]
         labels = data["label"]
-        chosen = torch.from_numpy(np.flatnonzero(self.R.uniform(size=len(images)) < self.prob)).to(images.device)
+        is_chosen = self.R.uniform(size=len(images)) < self.prob
+        chosen = torch.from_numpy(np.flatnonzero(is_chosen)).to(images.device)
         if not len(chosen):
             return data
         is_all = len(chosen) == len(images)
-        own, labels = (one if is_all else one.index_select(0, chosen) for one in (images, labels))
+        own = images if is_all else images.index_select(0, chosen)
+        labels = labels if is_all else labels.index_select(0, chosen)
         with torch.autocast(images.device.type, enabled=False):
-            changed = self.change(own, labels, Draws(self.R.randint(2**31 - 1), own))
+            changed = self.change(own, labels, ImageDraws(self.R.randint(2**31 - 1), own))
         return data | {"image": changed if is_all else images.index_copy(0, chosen, changed)}

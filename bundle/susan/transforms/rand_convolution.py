@@ -5,7 +5,7 @@ from itertools import pairwise
 from torch import Tensor
 from torch.nn import functional
 
-from susan.transforms.rand_contrast import Draws, RandContrastd, standardised
+from susan.transforms.rand_contrast import ImageDraws, RandContrastd, zscore_each
 
 CHANNELS = (1, 2, 2, 2, 1)
 
@@ -14,9 +14,12 @@ class RandConvolutiond(RandContrastd):
     """Blends each image with its pass through a network of random weights, an idea known as GIN.
 
     Edges stay where they are, while the order of tissue brightness changes, so shape is all that is left to learn.
+
+    Args:
+        prob: The chance that an image of the batch in "image" is changed.
     """
 
-    def change(self, images: Tensor, labels: Tensor, draws: Draws) -> Tensor:
+    def change(self, images: Tensor, labels: Tensor, draws: ImageDraws) -> Tensor:
         mapped = images.transpose(0, 1)  # an image a group, so that each has its own network
         for inputs, outputs in pairwise(CHANNELS):
             reach = int(self.R.randint(2))
@@ -24,4 +27,4 @@ class RandConvolutiond(RandContrastd):
             padded = functional.pad(mapped, [reach] * 4, mode="replicate")
             mapped = functional.conv2d(padded, kernels, draws.normal(outputs).flatten(), groups=len(images))
             mapped = functional.leaky_relu(mapped) if outputs > 1 else mapped
-        return standardised(images.lerp(standardised(mapped.transpose(0, 1)), draws.uniform(0, 1)))
+        return zscore_each(images.lerp(zscore_each(mapped.transpose(0, 1)), draws.uniform(0, 1)))

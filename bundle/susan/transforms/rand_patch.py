@@ -10,10 +10,14 @@ from torch.nn import functional
 
 
 class RandPatchd(Randomizable, Transform):
-    """A turned, zoomed and stretched square of `size` pixels from "image" and "label", both (channel, row, column).
+    """Cuts a turned, zoomed and stretched square from "image" and any "label", both (channel, row, column).
 
-    `zoom` and `stretch` are limits on the logarithm of the scale. `shift` lets the patch reach past the slice's edge,
-    by that share of its size.
+    Args:
+        size: The side of the square, in pixels.
+        degrees: The largest turn either way.
+        zoom: The limit on the logarithm of the scale.
+        stretch: The same for a scale that widens one axis as much as it narrows the other.
+        shift: How far the patch may reach past the slice's edge, as a share of its size.
     """
 
     def __init__(self, size: int, degrees: float, zoom: float, stretch: float, shift: float) -> None:

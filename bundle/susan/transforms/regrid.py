@@ -14,7 +14,7 @@ class Regridd(Transform):
 
     @abstractmethod
     def regrid(self, image: MetaTensor, voxels: torch.Tensor, is_label: bool) -> tuple[torch.Tensor, np.ndarray]:
-        """The new voxels, and the matrix from their indices to the old ones."""
+        """Return the new voxels, and the matrix from their indices to the old ones."""
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         image = data["image"]

@@ -17,10 +17,20 @@ MAX_PROBABILITIES = 2**31  # 8.6 GB: the knee model's for 512 slices of 400 x 40
 
 
 class ResampleSlicesd(Regridd):
-    """Bilinear, to pixels of about `pixel_mm` or to `size` x `size`, over the same field of view.
+    """Resamples the slices of "image" and any "label" bilinearly, over the same field of view.
 
-    A label map becomes one channel a class, holding the class's share of each pixel from 0 to 255. That keeps
-    borders where they were to a fraction of a pixel. `device` does the work, and the result is on the CPU.
+    A label map becomes one channel a class, holding the class's share of each pixel from 0 to 255. That keeps borders
+    where they were to a fraction of a pixel.
+
+    Args:
+        classes: The number of classes, with the background.
+        pixel_mm: The size that the new pixels come nearest to.
+        size: The side of the new slices in pixels, which takes the place of `pixel_mm`.
+        device: Where the work is done. The result is on the CPU.
+
+    Raises:
+        UsageError: Where there is neither a `size` nor a `pixel_mm` above zero.
+        ScanError: Where a scan would take too much memory.
     """
 
     def __init__(
@@ -34,7 +44,7 @@ class ResampleSlicesd(Regridd):
         self.device = device
 
     def slice_size(self, grid: Grid) -> list[int]:
-        """For a `grid` in slice order. One that would take too much memory is refused."""
+        """Return the new rows and columns of a `grid` in slice order, or refuse one that takes too much memory."""
         # The nudge rounds exact halves alike, whatever a float32 header did to the spacing.
         size = [self.size or max(1, round(mm / self.pixel_mm + 1e-3)) for mm in (grid.spacing * grid.shape)[1:]]
         if max(size) > MAX_SIDE:
@@ -46,17 +56,17 @@ class ResampleSlicesd(Regridd):
         return size
 
     def regrid(self, image: MetaTensor, voxels: torch.Tensor, is_label: bool) -> tuple[torch.Tensor, np.ndarray]:
-        size = self.slice_size(grid := current_grid(image))
+        grid = current_grid(image)
+        size = self.slice_size(grid)
 
-        def resized(slices: torch.Tensor) -> torch.Tensor:
+        def resize(slices: torch.Tensor) -> torch.Tensor:
             slabs = (slab.to(self.device).float() for slab in slices.split(SLAB_SLICES, 1))
-            return torch.cat(
-                [functional.interpolate(one, size, mode="bilinear", antialias=True).cpu() for one in slabs], 1
-            )
+            parts = [functional.interpolate(one, size, mode="bilinear", antialias=True).cpu() for one in slabs]
+            return torch.cat(parts, 1)
 
         if is_label:
-            voxels = torch.cat([(resized(voxels == label) * 255).round().byte() for label in range(self.classes)])
+            voxels = torch.cat([(resize(voxels == label) * 255).round().byte() for label in range(self.classes)])
         else:
-            voxels = resized(voxels)
+            voxels = resize(voxels)
         scale = np.divide(grid.shape, (grid.shape[0], *size))
         return voxels, from_matvec(np.diag(scale), (scale - 1) / 2)

@@ -14,7 +14,11 @@ def gather_doubts(data: dict[str, Any], model_doubts: Sequence[str]) -> list[Dou
 
 
 class Verdictd(Transform):
-    """Adds "result", with the "status" and "notes" that the case would have in results.csv."""
+    """Adds "result", with the "status" and "notes" that the case would have in results.csv.
+
+    Args:
+        model_doubts: The doubts on the model, which every one of its masks carries.
+    """
 
     def __init__(self, model_doubts: Sequence[str] = ()) -> None:
         self.model_doubts = model_doubts

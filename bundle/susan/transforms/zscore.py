@@ -11,9 +11,10 @@ from susan.io.percentiles import end_percentiles
 
 
 class ZScored(Transform):
-    """Zero mean and unit deviation over the whole of "image", after clipping `clip` percent at each end.
+    """Scales the whole of "image" to zero mean and unit deviation, and leaves what they were in "intensity".
 
-    The mean and deviation are left in "intensity".
+    Args:
+        clip: The percentage of voxels that is first clipped at each end.
     """
 
     def __init__(self, clip: float = 0.0) -> None:
@@ -23,8 +24,10 @@ class ZScored(Transform):
         array = data["image"].as_tensor().numpy()
         low, high = end_percentiles(array, self.clip)
         array = array.clip(low, high) if high > low else array.copy()
-        array -= (mean := float(array.mean(dtype=float)))
+        mean = float(array.mean(dtype=float))
+        array -= mean
         squares = sum(float(np.square(one, dtype=float).sum()) for one in array[0])
-        array /= (deviation := (squares / array.size) ** 0.5 or 1.0)
+        deviation = (squares / array.size) ** 0.5 or 1.0
+        array /= deviation
         image = MetaTensor(torch.from_numpy(array), meta=data["image"].meta)
         return data | {"image": image, "intensity": [mean, deviation]}

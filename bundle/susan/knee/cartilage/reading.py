@@ -10,7 +10,7 @@ from susan.io.geometry import box_around
 from susan.knee.cartilage.inputs import CARTILAGES, CONTEXT_MM, FOLD, SLICES, Levels, blurred
 from susan.knee.shape.template import BONES, CARTILAGE_DEFECT, FEMORAL_CARTILAGE, MENISCUS, TIBIAL_CARTILAGE
 from susan.training.slices import neighbour_step, neighbours
-from susan.transforms.details import resizing
+from susan.transforms.details import resizing_matrix
 from susan.transforms.load_scan import current_grid
 
 BED_CHANCES = (0.15, 0.7)  # over these probabilities of cartilage or a defect, a pixel comes to count as the bed
@@ -61,7 +61,7 @@ class FineView:
         matrices = []
         used = []
         for side, native, coarse in zip(fine_box(box), self.native.shape[1:], self.bed.shape[1:], strict=True):
-            matrix = resizing(native, FOLD * coarse, "bicubic")[side]
+            matrix = resizing_matrix(native, FOLD * coarse, "bicubic")[side]
             first, last = matrix.any(0).nonzero()[[0, -1], 0].tolist()
             matrices.append(matrix[:, first : last + 1])
             used.append(slice(first, last + 1))

@@ -14,7 +14,7 @@ from susan.io.atomic import write_bytes
 from susan.io.volume import Volume
 from susan.knee.shape.trilinear import trilinear
 from susan.registration.intensity import remove_shading
-from susan.registration.resample import coarsened
+from susan.registration.resample import coarsen
 
 STEP_MM = 0.5
 BONE_WINDOW_MM = np.arange(-6, 4.1, STEP_MM)
@@ -46,7 +46,7 @@ def load_profiles(path: Path) -> Profiles:
 
 def prepared(scan: Volume) -> Volume:
     """The image that profiles are read from."""
-    coarse = coarsened(scan, STEP_MM)
+    coarse = coarsen(scan, STEP_MM)
     return remove_shading(Volume(np.ascontiguousarray(coarse.array), coarse.grid))
 
 

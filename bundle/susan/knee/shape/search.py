@@ -11,7 +11,7 @@ from susan.io.volume import Volume
 from susan.knee.shape.model import ShapeModel
 from susan.knee.shape.profiles import COVERED_MM
 from susan.registration.intensity import TISSUE
-from susan.registration.resample import coarsened
+from susan.registration.resample import coarsen
 
 EDGE_MM, VOTE_MM = 1.2, 3.0
 SIZES = (0.84, 0.96, 1.09)
@@ -61,10 +61,10 @@ def _outer(vectors: np.ndarray) -> np.ndarray:
 
 def _edge_tensors(image: Volume) -> list[Volume]:
     """The six parts of the edges' mean direction, less what has no direction."""
-    image = coarsened(image, EDGE_MM)
+    image = coarsen(image, EDGE_MM)
     to_world = np.linalg.inv(image.grid.affine[:3, :3]).T.astype(np.float32)
     slopes = np.tensordot(to_world, np.stack(np.gradient(image.array)), 1)
     lengths = (slopes**2).sum(0)
     parts = _outer(slopes) - (PAIRS[0] == PAIRS[1])[:, None, None, None] * lengths / 3
     parts /= lengths + lengths[image.array > TISSUE].mean() + 1e-9
-    return [coarsened(Volume(part, image.grid), VOTE_MM) for part in parts]
+    return [coarsen(Volume(part, image.grid), VOTE_MM) for part in parts]

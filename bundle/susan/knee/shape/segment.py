@@ -17,7 +17,7 @@ from susan.knee.shape.register import pose_scale
 from susan.knee.shape.search import joint_candidates
 from susan.knee.shape.template import BONES, CORNER
 from susan.knee.shape.trilinear import trilinear
-from susan.registration.resample import blend
+from susan.registration.resample import interpolation_matrix
 
 CANDIDATES, FINALISTS = 3, 3
 ROUGH = [Stage(12, 10, 5, 3)] * 3 + [Stage(12, 7, 5, 0.3)] * 3 + [Stage(12, 5, 5, 0.05)] * 2
@@ -90,7 +90,7 @@ def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) ->
     counts = np.minimum(np.ceil(shape * grid.spacing / LATTICE_MM), shape).clip(2, 64).astype(int)
     steps = (shape - 1) / (counts - 1)
     world = apply_affine(grid.affine, np.indices(counts).reshape(3, -1).T * steps)
-    across, rows, columns = map(blend, shape, counts)
+    across, rows, columns = map(interpolation_matrix, shape, counts)
     mask = np.zeros(grid.shape, np.uint8)
     depth = np.zeros(grid.shape, np.float16)
     for label, one, cartilage in zip(BONES, bones, cartilages, strict=False):
