@@ -23,7 +23,7 @@ from susan.io.nifti import encode_nifti
 from susan.io.read import read_volume
 from susan.io.volume import Volume
 from susan.knee.morphometry.distances import Distances
-from susan.knee.shape.surfaces import thickness
+from susan.knee.shape.surfaces import measure_thickness
 from susan.knee.shape.template import FEMUR, TIBIA, TIBIAL_CARTILAGE
 from susan.knee.simulation.fine_scans import scan_finely
 from susan.knee.simulation.scans import Protocol, draw_knee, labels_of
@@ -110,7 +110,7 @@ def score(mask: Volume, truth: Volume) -> list[float]:
         normals = surface.slopes_at(points)
         normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(min=1e-6)
         own, expected = (
-            thickness(Volume(array, truth.grid), np.eye(4), bone + 1, points, normals)
+            measure_thickness(Volume(array, truth.grid), np.eye(4), bone + 1, points, normals)
             for array in (labels, truth.array)
         )
         errors.append(np.abs(own - expected)[(own > 0) | (expected > 0)].mean())

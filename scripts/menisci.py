@@ -17,7 +17,7 @@ from susan.cases.selection import find_cases
 from susan.io.case import Case
 from susan.io.labels import read_labels
 from susan.io.volume import Volume
-from susan.knee.shape.build import register
+from susan.knee.shape.build import register_knee
 from susan.knee.shape.cohort import held_out_people, read_knee
 from susan.knee.shape.model import Knee, ShapeModel, load_shape_model
 from susan.knee.shape.surfaces import labels_at
@@ -33,7 +33,7 @@ PLATEAU = slice(-CORNER[2] - 20, -CORNER[2] + 20)  # the template's layers that 
 
 
 def own_knee(model: ShapeModel, labels: Volume) -> Knee:
-    found = register(model.bones, labels)
+    found = register_knee(model.bones, labels)
     voxels = (np.moveaxis(np.indices(SHAPE), 0, -1) + CORNER)[:, :, PLATEAU]
     points = model.bones[1].unwarped(voxels.reshape(-1, 3), found.knee.warps[1]).reshape(voxels.shape)
     inside = np.zeros(SHAPE, bool)

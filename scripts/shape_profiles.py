@@ -55,7 +55,7 @@ def main() -> None:
         for number, marrow in enumerate(np.repeat([0, 1], SCANS).tolist()):
             spacing = random.choice([1.2, 3.6, 4.8], p=[0.3, 0.5, 0.2])
             protocol = Protocol(random.choice(FAMILIES[marrow]), plane, spacing, spacing * 0.9, 130, (0.03, 0.18))
-            image = profiles.prepared(scan_knee(tissue, protocol, 10 * seed + number)[0])
+            image = profiles.prepare_image(scan_knee(tissue, protocol, 10 * seed + number)[0])
             for index, (points, normals, true_mm, usual_mm) in enumerate(bones):
                 seen = profiles.in_view(image, points)
                 slips = random.normal(0, SLIP_MM, len(points))

@@ -13,7 +13,7 @@ from susan.io.atomic import write_bytes
 from susan.io.geometry import Grid
 from susan.io.nifti import encode_nifti
 from susan.io.volume import Volume
-from susan.knee.shape.build import register
+from susan.knee.shape.build import register_knee
 from susan.knee.shape.cohort import held_out_people, read_knee
 from susan.knee.shape.model import Knee, load_shape_model
 from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
@@ -37,7 +37,7 @@ def simulate_pairs(folder: Path, labels: Path) -> None:
     for seed in trange(6100, 6100 + TRAINING, desc="Simulating"):
         _write_pair(folder / "train", seed, None)
     for seed, case in enumerate(tqdm(people, "Simulating"), 6012):
-        _write_pair(folder / "test", seed, register(bones, read_knee(case)).knee)
+        _write_pair(folder / "test", seed, register_knee(bones, read_knee(case)).knee)
     (folder / "complete").touch()
 
 

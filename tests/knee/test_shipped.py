@@ -11,7 +11,7 @@ from scipy import ndimage
 import susan
 from builders import AXIS_ORDERS, noise, read, save, voxels
 from susan.analysis.metrics import dice
-from susan.knee.simulation.rand_artefacts import with_void
+from susan.knee.simulation.rand_artefacts import add_metal_void
 from susan.knee.simulation.scans import Protocol, labels_of, scan_knee
 from susan.knee.simulation.tissues import Tissue
 from susan.runtime.installation import BUNDLE_ROOT
@@ -98,7 +98,7 @@ def test_what_must_never_be_ok(scan, tmp_path):
         "back to front": (array[..., ::-1], "orientation"),
         "thigh": (array[:, : int(joint[1]) - 45], "field of view"),
         "one side": (array[: int(joint[0]) - 2], "field of view"),
-        "metal": (with_void(torch.tensor(array).float(), image.grid.spacing, joint, 16).numpy(), "metal"),
+        "metal": (add_metal_void(torch.tensor(array).float(), image.grid.spacing, joint, 16).numpy(), "metal"),
         "two": (np.concatenate([array, 0 * array[:6], array[::-1]]), "both knees"),
         "one dropped": (np.concatenate([array, 0 * array[:6], blurred]), "both knees"),
     }

@@ -10,7 +10,9 @@ import numpy as np
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class ScratchArray:
+    """Says where an array lies in a `Scratch` file, and reads parts of it."""
+
     file: IO[bytes]
     offset: int
     shape: tuple[int, ...]
@@ -20,20 +22,24 @@ class Kept:
         return self.shape[0]
 
     def read(self, indices: int | list[int]) -> np.ndarray:
-        """Along the first axis. Each read has its own mapping, so none stays in memory and forks share no position."""
+        """Return those entries of the first axis.
+
+        Each read has its own mapping, so that none stays in memory and forks share no position.
+        """
         size = math.prod(self.shape) * self.dtype.itemsize
         with mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_READ, offset=self.offset) as mapped:
             return np.ndarray(self.shape, self.dtype, mapped).take(indices, 0)
 
 
 class Scratch:
-    """A temporary file without a name, which goes with the process however that ends."""
+    """Holds arrays in a temporary file without a name, which goes with the process however that ends."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
 
-    def keep(self, array: np.ndarray) -> Kept:
+    def keep(self, array: np.ndarray) -> ScratchArray:
+        """Write an array to the file, and return what reads it back."""
         offset = self._file.seek(-self._file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
         self._file.write(np.ascontiguousarray(array).data)
         self._file.flush()
-        return Kept(self._file, offset, array.shape, array.dtype)
+        return ScratchArray(self._file, offset, array.shape, array.dtype)

@@ -5,9 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from susan.io.case import Case
-from susan.io.labels import read_labels
 from susan.io.volume import Volume
-from susan.knee.menisci import LAST_LESION, with_joined_menisci
+from susan.knee.shape.cohort import read_knee
 from susan.knee.shape.template import NAMES
 from susan.knee.simulation.scans import Protocol, write_cohort
 from susan.runtime.installation import shipped
@@ -17,16 +16,19 @@ SIMULATED_KNEES = 3  # of each contrast
 
 
 class Cohort(cohort.Cohort):
-    """The scans of a training run. With no folder at all, they are simulated knees."""
+    """Holds the scans of a training run. With no folder at all, they are simulated knees.
+
+    It takes the arguments of `susan.training.cohort.Cohort`, and raises its errors.
+    """
 
     def read_stored_labels(self, label: Case) -> Volume:
-        """For the knee model, whose one class of meniscus stands for both."""
+        """Return a label map. For the knee model, one class of meniscus stands for both."""
         if not self.drawn_source:
             return super().read_stored_labels(label)
-        labels = read_labels(replace(label, label_names=NAMES), LAST_LESION, self.label_map)
-        return replace(labels, array=with_joined_menisci(labels.array))
+        return read_knee(replace(label, label_names=NAMES), self.label_map)
 
     def simulate_folders(self) -> tuple[Path, Path]:
+        """Write a few simulated knees in two contrasts, and return their temporary source and target folders."""
         self._folder = tempfile.TemporaryDirectory()
         source = Path(self._folder.name, "source")
         target = Path(self._folder.name, "target")

@@ -19,8 +19,11 @@ DEFECT_VETO = 0.2  # at this probability of a defect, the shape model has no say
 class ConsultShaped(Transform):
     """Blends "pred", in place, with the mask that `susan shape fit` would reach from a sound "fit".
 
-    With a `weight` under a half, it cannot overrule a network that is sure. Where the two disagree, probabilities are
-    undecided, which the verdict sees.
+    Where the two disagree, probabilities are undecided, which the verdict sees. Without a "fit", nothing changes.
+
+    Args:
+        profiles: The file that says how bone and cartilage look along a bone's normals.
+        weight: The shape model's share. Under a half, it cannot overrule a network that is sure.
     """
 
     def __init__(self, profiles: Path | str, weight: float) -> None:

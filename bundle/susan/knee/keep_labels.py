@@ -12,6 +12,9 @@ class KeepLabelsd(Transform):
     """Keeps the probabilities of labels 1 to `count` in "pred". Where a later label would win, the background does.
 
     A defect in cartilage is background. "pred" and its "details" are changed in place.
+
+    Args:
+        count: The last label that is written.
     """
 
     def __init__(self, count: int) -> None:

@@ -18,6 +18,12 @@ class PseudoLabeld(Transform):
     A scan whose anatomy raises a doubt is left without any, so that its mask is not learned. A scan that has a
     label keeps it, and only its background is divided among the classes that people do not draw, such as the meniscus.
     Any "crops" that `clean` cuts for the second stage are passed on by the same rule.
+
+    Args:
+        network: The first stage, which labels the scan.
+        inferer: Applies the network to a whole scan.
+        clean: Cleans "pred" in a data dictionary, and adds its "doubts".
+        least: The lowest probability that counts as sure, for each class.
     """
 
     def __init__(
@@ -32,7 +38,7 @@ class PseudoLabeld(Transform):
         image = data["image"][None].to(next(self.network.parameters()).device)
         prediction = self.inferer(image, self.network)[0].cpu()
         if "label" in data:
-            label = MetaTensor(_completed(data["label"].as_tensor(), prediction), data["image"].affine)
+            label = MetaTensor(_divide_background(data["label"].as_tensor(), prediction), data["image"].affine)
             return data | {"label": label, "crops": self.clean(data | {"pred": prediction}).get("crops")}
         found = self.clean(data | {"pred": prediction})
         is_doubted = bool(mask_doubts(found["doubts"]))
@@ -41,8 +47,11 @@ class PseudoLabeld(Transform):
         return data | {"label": MetaTensor(sure.byte() * 255, data["image"].affine), "crops": crops}
 
 
-def _completed(label: torch.Tensor, prediction: torch.Tensor) -> torch.Tensor:
-    open_ = torch.tensor([0, *(one for one in range(TIBIAL_CARTILAGE + 1, len(label)) if not label[one].any())])
+def _divide_background(label: torch.Tensor, prediction: torch.Tensor) -> torch.Tensor:
+    """Give each pixel's share of background to the likeliest of the background and the classes that nobody drew."""
+    undrawn = [one for one in range(TIBIAL_CARTILAGE + 1, len(label)) if not label[one].any()]
+    candidates = torch.tensor([0, *undrawn])
+    likeliest = candidates[prediction[candidates].max(0).indices]
     completed = label.clone()
     completed[0] = 0
-    return completed.scatter_(0, open_[prediction[open_].max(0).indices][None], label[:1])
+    return completed.scatter_(0, likeliest[None], label[:1])

@@ -18,7 +18,14 @@ DEFECT_WEIGHT = 3.0  # painting over a hole in cartilage costs so many times wha
 
 
 class SimulatedKnees:
-    """Knee n of an endless series, in the nth of `planes`, repeated. Batches draw from `pool` knees at a time."""
+    """Gives knee n of an endless series, as a data dictionary with its "tissue".
+
+    Args:
+        knee: Draws a knee.
+        planes: The planes that the knees are sliced in, by turns.
+        pool: The number of knees that batches draw from at a time.
+        seed: With n, it decides the knee.
+    """
 
     def __init__(self, knee: RandKneed, planes: Sequence[str], pool: int, seed: int) -> None:
         self.knee = knee
@@ -36,14 +43,21 @@ class SimulatedKnees:
 
 
 class SimulatedBatches(torch.utils.data.Dataset):
-    """Patches of simulated scans, beside patches of pseudo-labelled `target` slices where there are any.
+    """Gives a batch for each step, with patches of real scans beside the simulated ones.
+
+    The simulated patches are "image" and "label". The real ones are "target" and "target_label".
 
     Args:
+        knees: The knees that patches are cut from.
         scanner: Makes a patch of a knee, with a new contrast each time.
+        target: Pseudo-labelled slices, if there are any.
         transform: Cuts a patch from a target slice.
-        sizes: Of the patches, by turns. With one size, a network would learn from a patch's edges where the joint is.
-        batch_size: At the first of the sizes. Other batches have about as many pixels.
+        sizes: The patches' sides, by turns. With one size, a network would learn from the edges where the joint is.
+        batch_size: The number of patches at the first size. Other batches have about as many pixels.
         knee_steps: A new knee replaces the oldest in the pool after so many steps.
+        classes: The number of classes, with the background and the defects.
+        slices: The number of neighbouring slices in a patch.
+        seed: With the step, it decides the batch.
     """
 
     def __init__(
@@ -95,9 +109,10 @@ class SimulatedBatches(torch.utils.data.Dataset):
         return batch
 
     def _label(self, patch: dict[str, Any]) -> torch.Tensor:
-        """One-hot. Defects are the last class, as a network does not learn to see them as a part of the background."""
+        """Return one-hot labels. Defects are the last class, as a network does not learn them as background."""
         label, defects = (torch.from_numpy(patch[key][self.slices // 2]) for key in ("label", "defects"))
-        one_hot = ((label == torch.arange(self.classes, dtype=torch.uint8)[:, None, None]) & ~defects).float()
+        classes = torch.arange(self.classes, dtype=torch.uint8)[:, None, None]
+        one_hot = ((label == classes) & ~defects).float()
         contrast = abs(np.log(patch["levels"][Tissue.DEFECT] / patch["levels"][Tissue.CARTILAGE]))
         # To insist on defects that do not show would teach a network to leave out cartilage.
         one_hot[-1] = defects * DEFECT_WEIGHT * float(np.clip(contrast / np.log(FLUID_CONTRAST) - 0.5, 0, 1))

@@ -10,7 +10,7 @@ from monai.data import MetaTensor
 from tqdm import tqdm
 
 from susan.errors import UsageError
-from susan.io.scratch import Kept, Scratch
+from susan.io.scratch import Scratch, ScratchArray
 from susan.training.cohort import Member
 
 
@@ -33,8 +33,8 @@ def neighbour_step(image: MetaTensor, context_mm: float | None) -> int:
 class Slice:
     """One slice of a volume on disk. Its neighbours are taken `step` slices apart."""
 
-    volume: Kept
-    labels: Kept | None  # by slice, each class's share of a pixel from 0 to 255
+    volume: ScratchArray
+    labels: ScratchArray | None  # by slice, each class's share of a pixel from 0 to 255
     index: int
     step: int
     is_labelled: bool

@@ -8,7 +8,7 @@ from nibabel.eulerangles import euler2mat
 import susan
 from builders import knee_labels, save
 from susan.errors import UsageError
-from susan.knee.shape.build import bone_surfaces, register
+from susan.knee.shape.build import bone_surfaces, register_knee
 from susan.knee.shape.fit import fit_shape
 from susan.knee.shape.model import load_shape_model
 
@@ -36,7 +36,7 @@ def test_a_fit_finds_a_knee_of_either_side_wherever_it_lies(shapes, seed, angles
 
 def test_registration_recovers_cartilage_thickness(shapes):
     knee = shapes.sample(np.random.default_rng(3))
-    found = register(shapes.bones, knee_labels(shapes, knee, spacing=1.0))
+    found = register_knee(shapes.bones, knee_labels(shapes, knee, spacing=1.0))
     assert found.error_mm < 0.5
     for true, measured in zip(knee.thickness[:2], found.knee.thickness[:2], strict=True):
         assert measured[true > 1].mean() == pytest.approx(true[true > 1].mean(), abs=0.25)

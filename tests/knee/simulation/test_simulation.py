@@ -7,7 +7,7 @@ from susan.io.volume import Volume
 from susan.knee.shape.build import bone_surfaces
 from susan.knee.shape.fit import fit_shape
 from susan.knee.simulation.canvas import COARSE, Canvas
-from susan.knee.simulation.rand_slices import cut
+from susan.knee.simulation.rand_slices import cut_slices
 from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
 from susan.knee.simulation.tissues import PER_LABEL, Tissue
 from susan.runtime.installation import shipped
@@ -54,7 +54,7 @@ def test_sequences_order_tissues_as_real_ones_do(tissues, family, darker, bright
 
 def test_slices_average_their_thickness_and_lie_where_the_grid_says(tissues):
     tissue = tissues["coronal"]
-    made = cut(tissue, np.array([20, 25]), 3.6, slice(10, 50), slice(30, 90))
+    made = cut_slices(tissue, np.array([20, 25]), 3.6, slice(10, 50), slice(30, 90))
     assert np.allclose(made["profile"], np.kron(np.eye(2), [1 / 3] * 3)), "the gap adds nothing"
     assert np.array_equal(made["codes"], tissue.codes[[19, 20, 21, 24, 25, 26], 10:50, 30:90])
     assert np.allclose(apply_affine(made["grid"].affine, (1, 2, 3)), apply_affine(tissue.grid.affine, (25, 12, 33)))
@@ -65,7 +65,7 @@ def test_slices_average_their_thickness_and_lie_where_the_grid_says(tissues):
 
 def test_noise_in_air_is_rician(tissues):
     data = {"tissue": tissues["axial"], "levels": np.ones(256), "image": torch.zeros(4, 100, 100)}
-    data |= cut(tissues["axial"], np.arange(4), 1, slice(0, 100), slice(0, 100))
+    data |= cut_slices(tissues["axial"], np.arange(4), 1, slice(0, 100), slice(0, 100))
     made = RandArtefactsd((0.1, 0.1)).set_random_state(0)(data)
     assert made["image"][:, 30:70, 30:70].mean() == pytest.approx(made["noise"] * np.sqrt(np.pi / 2), rel=0.03)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
 
 from susan.knee.cartilage.scan_patches import ScanRanges, scan_patches
 from susan.knee.cartilage.simulated_patches import Patches, PatchRanges, simulate_patches
+from susan.knee.simulated_batches import SimulatedKnees
 from susan.knee.simulation.draws import Draws
 from susan.knee.simulation.scanner import FineScanner
 from susan.training.slices import Slices
@@ -18,20 +18,24 @@ REUSE_GAP = 60  # steps between two uses of a patch
 
 
 class SimulatedPatches(torch.utils.data.Dataset):
-    """Batches of patches of simulated joints.
+    """Gives a batch of `Patches` of simulated joints for each step.
 
     Args:
-        knees: The `SimulatedKnees`, drawn with their layers.
-        size: Of a patch, in pixels.
+        knees: The knees, drawn with their layers.
+        size: The side of a patch, in pixels.
+        batch_size: The number of patches in a batch.
         knee_steps: A new knee replaces the oldest in the pool after so many steps.
+        seed: With the step, it decides the batch.
         reuse: How many batches each patch appears in. On a CPU, to simulate a patch costs as much as to learn it.
         like: Scans whose contrast half of the patches take after.
+        scanner: Gives the patches their signal. The default has the usual ranges.
+        ranges: Where patches are cut, and how wrong their guides are.
         device: Where the patches are simulated.
     """
 
     def __init__(
         self,
-        knees: Any,
+        knees: SimulatedKnees,
         size: int,
         batch_size: int,
         knee_steps: int,
@@ -74,9 +78,15 @@ class SimulatedPatches(torch.utils.data.Dataset):
 
 
 class CartilageBatches(torch.utils.data.Dataset):
-    """Simulated patches, with `real` patches of the unlabelled and of the labelled scans beside them.
+    """Gives a batch for each step, with patches of real scans beside the simulated ones.
 
-    Keys start with "fine_", so that a batch can go along with one for the first stage.
+    Its keys are "fine_image", "fine_guides" and "fine_label", so that it can go along with one for the first stage.
+
+    Args:
+        simulated: The simulated patches.
+        scans: Groups of scans, such as the unlabelled and the labelled. One without crops is left out.
+        real: The number of patches from each group.
+        ranges: How a real patch differs from its scan.
     """
 
     def __init__(

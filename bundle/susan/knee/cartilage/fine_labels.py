@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from susan.io.scratch import Kept, Scratch
-from susan.knee.cartilage.inputs import CARTILAGES, FOLD, Levels, blurred
+from susan.io.scratch import Scratch, ScratchArray
+from susan.knee.cartilage.inputs import CARTILAGES, FOLD, Levels, blur
 from susan.knee.cartilage.reading import Box, FineView
 from susan.knee.cartilage.refine import RefineCartilaged
 from susan.knee.shape.template import CARTILAGE_DEFECT, FEMUR, MENISCUS, PATELLA, TIBIA
@@ -24,12 +24,12 @@ MARROW_REACH_MM = 6.0
 
 
 @dataclass(eq=False)
-class KeptCrops:
-    """`Crops` that wait on disk."""
+class ScratchCrops:
+    """Holds the arrays of `Crops` on disk."""
 
-    signal: Kept
-    label: Kept
-    rough: Kept
+    signal: ScratchArray
+    label: ScratchArray
+    rough: ScratchArray
     levels: Levels
 
 
@@ -42,8 +42,8 @@ class Crops:
     rough: np.ndarray  # (structure, slice, row, column)
     levels: Levels
 
-    def keep(self, scratch: Scratch) -> KeptCrops:
-        return KeptCrops(scratch.keep(self.signal), scratch.keep(self.label), scratch.keep(self.rough), self.levels)
+    def keep(self, scratch: Scratch) -> ScratchCrops:
+        return ScratchCrops(scratch.keep(self.signal), scratch.keep(self.label), scratch.keep(self.rough), self.levels)
 
 
 class FineLabeld(RefineCartilaged):
@@ -51,6 +51,8 @@ class FineLabeld(RefineCartilaged):
 
     The crops' labels are the scan's own "label" where it has one. Otherwise they are the model's, less what physics
     rules out: where fat is not suppressed, nothing as bright as the marrow is cartilage.
+
+    It takes the arguments of `RefineCartilaged`, and raises its errors.
     """
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
@@ -92,7 +94,7 @@ def _without_fat(label: Tensor, signal: Tensor, levels: Levels) -> Tensor:
     if levels.marrow < BRIGHT_MARROW * levels.cartilage:
         return label
     is_marrow = (label[[FEMUR, TIBIA, PATELLA]].sum(0) > 0.5) & (signal > 0.6 * float(levels.marrow))
-    total, weight = blurred(torch.stack([signal * is_marrow, is_marrow.float()]), FOLD * MARROW_REACH_MM)
+    total, weight = blur(torch.stack([signal * is_marrow, is_marrow.float()]), FOLD * MARROW_REACH_MM)
     nearby_marrow = (total + 1e-3 * float(levels.marrow)) / (weight + 1e-3)
     is_fat = signal > FAT_OVER_MARROW * nearby_marrow
     label[0] += label[CARTILAGES].sum(0) * is_fat

@@ -28,7 +28,7 @@ class Levels(NamedTuple):
     brightest: Tensor  # near the joint: fluid or fat
 
 
-def scaled(signal: Tensor, levels: Levels) -> Tensor:
+def log_scale(signal: Tensor, levels: Levels) -> Tensor:
     """Return the signal on a logarithmic scale, on which this scan's usual cartilage is zero."""
     return ((signal.clamp(min=0) / levels.cartilage + DARKEST) / (1 + DARKEST)).log().clamp(max=3)
 
@@ -45,15 +45,15 @@ def make_guides(rough: Tensor, levels: Levels) -> Tensor:
     """
     before, middle, after = rough[:, :3].unbind(2)
     cartilage, menisci = rough[:, 3:].unbind(1)
-    menisci = blurred(torch.stack([menisci[:, 1], menisci[:, ::2].mean(1)], 1), BONE_BLUR_MM)
-    outlines = blurred(torch.cat([middle, before.sum(1, True), after.sum(1, True)], 1), BONE_BLUR_MM)
-    beds = (BED_GAIN * blurred(cartilage, BED_BLUR_MM)).clamp(max=1)
-    constants = torch.cat([scaled(levels.marrow, levels), scaled(levels.brightest, levels)], 1)
+    menisci = blur(torch.stack([menisci[:, 1], menisci[:, ::2].mean(1)], 1), BONE_BLUR_MM)
+    outlines = blur(torch.cat([middle, before.sum(1, True), after.sum(1, True)], 1), BONE_BLUR_MM)
+    beds = (BED_GAIN * blur(cartilage, BED_BLUR_MM)).clamp(max=1)
+    constants = torch.cat([log_scale(levels.marrow, levels), log_scale(levels.brightest, levels)], 1)
     around = (beds[:, :1] + beds[:, 2:]) / 2
     return torch.cat([outlines, beds[:, 1:2], around, menisci, constants.expand(-1, -1, *beds.shape[2:])], 1)
 
 
-def blurred(maps: Tensor, deviation_mm: float) -> Tensor:
+def blur(maps: Tensor, deviation_mm: float) -> Tensor:
     """Blur the last two axes of maps at the guides' resolution."""
     rows, columns = (_gaussian(size, deviation_mm / (FOLD * PIXEL_MM), maps.device) for size in maps.shape[-2:])
     return rows @ maps @ columns.T

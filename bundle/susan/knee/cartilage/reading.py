@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from susan.io.geometry import box_around
-from susan.knee.cartilage.inputs import CARTILAGES, CONTEXT_MM, FOLD, SLICES, Levels, blurred
+from susan.knee.cartilage.inputs import CARTILAGES, CONTEXT_MM, FOLD, SLICES, Levels, blur
 from susan.knee.shape.template import BONES, CARTILAGE_DEFECT, FEMORAL_CARTILAGE, MENISCUS, TIBIAL_CARTILAGE
 from susan.training.slices import neighbour_step, neighbours
 from susan.transforms.details import resizing_matrix
@@ -43,7 +43,7 @@ class FineView:
             chance += self.coarse[label]
         self.bed = chance.sub_(BED_CHANCES[0]).div_(BED_CHANCES[1] - BED_CHANCES[0]).clamp_(0, 1)
         joint = (self.bed > ON_BED) | (self.coarse[MENISCUS] > 0.5)
-        self.band = blurred(joint.float(), REACH_MM).mul_(REACH_GAIN).sub_(0.2).clamp_(0, 1)
+        self.band = blur(joint.float(), REACH_MM).mul_(REACH_GAIN).sub_(0.2).clamp_(0, 1)
         self.levels = self._measure_levels(image - self.air)
 
     def box(self, index: int) -> Box | None:
@@ -86,5 +86,6 @@ class FineView:
 
 
 def fine_box(box: Box) -> Box:
+    """Return the same box in fine pixels."""
     rows, columns = (slice(FOLD * side.start, FOLD * side.stop) for side in box)
     return rows, columns

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from susan.analysis.anatomy import likeliest
-from susan.knee.cartilage.inputs import CARTILAGES, FOLD, Levels, make_guides, scaled
+from susan.knee.cartilage.inputs import CARTILAGES, FOLD, Levels, log_scale, make_guides
 from susan.knee.cartilage.reading import Box, FineView, fine_box
 from susan.networks.folding import fold_normalisation
 from susan.runtime.model import StoredNetwork
@@ -27,6 +27,9 @@ class RefineCartilaged(Transform):
     Args:
         model: The cartilage network and its weights.
         device: Where the network runs.
+
+    Raises:
+        SusanError: Where the network's weights are missing, damaged, or do not fit it.
     """
 
     def __init__(self, model: StoredNetwork, device: torch.device | str = "cpu") -> None:
@@ -38,6 +41,7 @@ class RefineCartilaged(Transform):
 
     @torch.no_grad()
     def find_details(self, view: FineView) -> list[Detail]:
+        """Return finer probabilities for each slice that has cartilage."""
         if view.levels is None:
             return []
         network = fold_normalisation(self.model.load()).to(self.device)
@@ -53,7 +57,7 @@ class RefineCartilaged(Transform):
     def _predict(self, network: nn.Module, view: FineView, levels: Levels, index: int, box: Box) -> Tensor:
         """A left knee is read as its mirror image, so that the side makes no difference to the mask."""
         axes = [-3 if view.is_sagittal else -1] if view.is_left else []
-        image = scaled(view.signal(index, box).flip(axes)[None], levels)
+        image = log_scale(view.signal(index, box).flip(axes)[None], levels)
         guides = make_guides(view.rough_mask(index, box).flip(axes)[None], levels)
         fine = network(image.to(self.device), guides.to(self.device))[0].contiguous().softmax(0).cpu()
         return fine if view.is_sagittal else fine.flip(axes)

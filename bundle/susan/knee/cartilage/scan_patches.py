@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from susan.knee.cartilage.fine_labels import KeptCrops
-from susan.knee.cartilage.inputs import CARTILAGES, FOLD, PIXEL_MM, Levels, make_guides, scaled
+from susan.knee.cartilage.fine_labels import ScratchCrops
+from susan.knee.cartilage.inputs import CARTILAGES, FOLD, PIXEL_MM, Levels, log_scale, make_guides
 from susan.knee.cartilage.simulated_patches import DEFECT_WEIGHT, Patches
 from susan.knee.shape.template import FEMORAL_CARTILAGE, TIBIAL_CARTILAGE
 from susan.knee.simulation.draws import Draws, Range
@@ -44,7 +44,7 @@ class ScanRanges:
     noise: Range = (0.0, 0.1)
 
 
-def scan_patches(scans: Sequence[KeptCrops], size: int, ranges: ScanRanges, draws: Draws) -> Patches:
+def scan_patches(scans: Sequence[ScratchCrops], size: int, ranges: ScanRanges, draws: Draws) -> Patches:
     """Return `draws.count` patches of `size` pixels a side, each from any of the `scans`."""
     picks = [scans[index] for index in draws.random.integers(len(scans), size=draws.count)]
     numbers = [int(draws.random.integers(len(scan.signal))) for scan in picks]
@@ -67,18 +67,18 @@ def scan_patches(scans: Sequence[KeptCrops], size: int, ranges: ScanRanges, draw
     side_mm = signal.shape[-1] * PIXEL_MM
     places = _turned_square(size, size / signal.shape[-1], ranges, draws)
     strain = sum(label[:, [own]] * (1 / draws.uniform(ranges.thickness) - 1) for own in CARTILAGES)
-    squeeze = _sampled(_displacement_mm(torch.as_tensor(strain)), places).movedim(1, -1) * (2 / side_mm)
+    squeeze = _sample(_displacement_mm(torch.as_tensor(strain)), places).movedim(1, -1) * (2 / side_mm)
     points = functional.pad(places * side_mm / 2, (0, 1))[:, None]
     error = torch.stack(draws.fields(points, (8, 25), 2), -1)[:, 0] * draws.uniform(ranges.guide_error_mm)
     guide_places = places + squeeze * draws.uniform(ranges.guide_following) + error * (2 / side_mm)
-    rough = functional.avg_pool2d(_sampled(rough.flatten(1, 2), guide_places), FOLD).unflatten(1, rough.shape[1:3])
+    rough = functional.avg_pool2d(_sample(rough.flatten(1, 2), guide_places), FOLD).unflatten(1, rough.shape[1:3])
 
-    image = _sampled(signal, places + squeeze, "bicubic")
+    image = _sample(signal, places + squeeze, "bicubic")
     generator = draws.generator()
     white = torch.randn(image.shape, generator=generator, device=draws.device)
     image = image + 2 * functional.avg_pool2d(white, 3, 1, 1) * draws.uniform(ranges.noise)
     guides = make_guides(rough, levels)
-    return Patches(scaled(image, levels), guides, _sampled(label, places + squeeze))
+    return Patches(log_scale(image, levels), guides, _sample(label, places + squeeze))
 
 
 def _cut_defects(
@@ -105,7 +105,7 @@ def _cut_defects(
 
 
 def _turned_square(size: int, share: float, ranges: ScanRanges, draws: Draws) -> Tensor:
-    """Where each pixel of a patch lies in its crop, as `grid_sample` takes it."""
+    """Return where each pixel of a patch lies in its crop, as `grid_sample` takes it."""
     angle = torch.deg2rad(draws.normal(ranges.turn_degrees)).flatten()
     scale = share * draws.normal(ranges.zoom).exp().flatten()
     cosine = scale * angle.cos()
@@ -126,5 +126,5 @@ def _displacement_mm(strain: Tensor) -> Tensor:
     return torch.fft.irfft2(slopes)[..., :side, :side]
 
 
-def _sampled(images: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
+def _sample(images: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
     return functional.grid_sample(images, places, mode, "border", align_corners=False)

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
-from susan.knee.cartilage.inputs import FOLD, PIXEL_MM, SLICES, Levels, make_guides, scaled
+from susan.knee.cartilage.inputs import FOLD, PIXEL_MM, SLICES, Levels, log_scale, make_guides
 from susan.knee.simulation.contrasts import FLUID_CONTRAST
 from susan.knee.simulation.draws import Draws, Range
 from susan.knee.simulation.joint_layers import Joint, is_meniscus
@@ -79,7 +79,7 @@ def simulate_patches(
     weight = (DEFECT_WEIGHT * (contrast - 0.5)).clamp(UNSEEN_DEFECT_WEIGHT, DEFECT_WEIGHT)
     lost = joint.in_hole[:, LAYERS : 2 * LAYERS].mean(1, keepdim=True)
     guides = make_guides(_rough_mask(stacks, joint, ranges, draws), levels)
-    return Patches(scaled(image, levels), guides, label * (1 + (weight - 1) * lost))
+    return Patches(log_scale(image, levels), guides, label * (1 + (weight - 1) * lost))
 
 
 def _place(knees: Sequence[TissueMap], size: int, ranges: PatchRanges, draws: Draws) -> Stacks:
@@ -115,7 +115,7 @@ def _place(knees: Sequence[TissueMap], size: int, ranges: PatchRanges, draws: Dr
 
 def _draw_alike(like: Sequence[Levels], scanner: FineScanner, draws: Draws) -> Sequences:
     def ratios(levels: Levels) -> Tensor:
-        return torch.cat([scaled(levels.marrow, levels), scaled(levels.brightest, levels)], 1).flatten(1).cpu()
+        return torch.cat([log_scale(levels.marrow, levels), log_scale(levels.brightest, levels)], 1).flatten(1).cpu()
 
     many = Draws(int(draws.random.integers(2**31)), CANDIDATES * draws.count, draws.device)
     candidates = draw_sequences(scanner.signal, many)
@@ -127,7 +127,10 @@ def _draw_alike(like: Sequence[Levels], scanner: FineScanner, draws: Draws) -> S
 
 
 def _levels(sequences: Sequences, ranges: PatchRanges, draws: Draws) -> Levels:
-    """What would be measured in the whole scan. Its brightest hundredth is pure fluid only where there is much."""
+    """Return what would be measured in the whole scan.
+
+    Its brightest hundredth is pure fluid only where there is much.
+    """
     cartilage = sequences.cartilage
     fluid = (1.5 * cartilage).lerp(sequences.water(Tissue.FLUID), draws.uniform((0.45, 1.1)))
     brightest = fluid.maximum(1.3 * cartilage).maximum(1.15 * sequences.fat(Tissue.FAT))
@@ -139,7 +142,7 @@ def _levels(sequences: Sequences, ranges: PatchRanges, draws: Draws) -> Levels:
 
 
 def _rough_mask(stacks: Stacks, joint: Joint, ranges: PatchRanges, draws: Draws) -> Tensor:
-    """Bones that are somewhat off, under cartilage whose thickness owes nothing to the patch's own."""
+    """Return bones that are somewhat off, under cartilage whose thickness owes nothing to the patch's own."""
     middles = slice(LAYERS // 2, None, LAYERS)
     points = stacks.points[:, middles]
     *errors, patchy = draws.fields(points, (8, 25), 6)

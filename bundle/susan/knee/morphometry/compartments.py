@@ -12,7 +12,7 @@ VALLEY = 0.5  # the cartilage between the plates, at most, as a share of the low
 
 
 def central_slices(reference: Volume) -> dict[int, np.ndarray]:
-    """For each cartilage, six indices of sagittal cuts. There is none where the tibial cartilage is not two plates.
+    """Return six indices of sagittal cuts for each cartilage, or nothing where the tibial one is not two plates.
 
     A condyle's centre is that of its cartilage behind the middle of the tibial plates, which leaves out the trochlea.
     """

@@ -26,14 +26,18 @@ class Faces:
 
 
 def are_thick(spacing: np.ndarray) -> bool:
+    """Say whether the slices are too far apart for voxels to be counted across them."""
     return bool(spacing[0] > FINE_MM)
 
 
 def bone_faces(bone: np.ndarray, spacing: np.ndarray) -> Faces:
-    """Faces between thick slices are left out, as the cartilage on them lies between the slices too."""
+    """Return the faces of a boolean `bone`.
+
+    Those between thick slices are left out, as the cartilage on them lies between the slices too.
+    """
     voxels = []
     outward = []
-    for axis in range(are_thick(spacing), 3):
+    for axis in _fine_axes(spacing):
         steps = np.diff(bone.view(np.int8), axis=axis)
         where = np.unravel_index(np.flatnonzero(steps), steps.shape)
         unit = np.eye(3, dtype=int)[axis]
@@ -49,8 +53,8 @@ def bone_faces(bone: np.ndarray, spacing: np.ndarray) -> Faces:
     return Faces(inner, step, points, directions, (vectors * directions).sum(1))
 
 
-def slopes(faces: Faces, chosen: np.ndarray, slice_mm: float) -> np.ndarray:
-    """How steeply the surface of the `chosen` faces moves from slice to slice. NaN where no neighbour shows it.
+def measure_slopes(faces: Faces, chosen: np.ndarray, slice_mm: float) -> np.ndarray:
+    """Return how steeply the `chosen` faces move from slice to slice, and NaN where no neighbour shows it.
 
     Other faces have no say, or the side wall of a condyle would tilt the normals of its outermost cartilage.
     """
@@ -72,14 +76,18 @@ def slopes(faces: Faces, chosen: np.ndarray, slice_mm: float) -> np.ndarray:
     return total / np.where(count, count * slice_mm, np.nan)
 
 
+def _fine_axes(spacing: np.ndarray) -> tuple[int, ...]:
+    return (1, 2) if are_thick(spacing) else (0, 1, 2)
+
+
 def _local_sums(points: np.ndarray, vectors: np.ndarray, spacing: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The area vectors of a patch add up to its mean normal, however stepped it is."""
     cell = np.maximum(spacing, LATTICE_MM)
     size = np.ceil(np.array(shape) * spacing / cell).astype(int) + 1
     cells = np.ravel_multi_index(tuple(np.rint(points / cell).astype(int).T), size)
-    widths = NORMAL_MM / cell * (not are_thick(spacing), 1, 1)
+    widths = NORMAL_MM / cell * (0 if are_thick(spacing) else 1, 1, 1)
     sums = np.zeros_like(vectors)
-    for axis in range(are_thick(spacing), 3):
+    for axis in _fine_axes(spacing):
         lattice = np.bincount(cells, vectors[:, axis], size.prod()).astype(np.float32).reshape(size)
         smooth = ndimage.gaussian_filter(lattice, widths, mode="constant", truncate=3)
         sums[:, axis] = ndimage.map_coordinates(smooth, (points / cell).T, order=1)

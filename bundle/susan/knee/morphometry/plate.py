@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from susan.analysis.anatomy import NEIGHBOURS
 from susan.io.volume import Volume
-from susan.knee.morphometry.faces import Faces, are_thick, bone_faces, slopes
+from susan.knee.morphometry.faces import Faces, are_thick, bone_faces, measure_slopes
 
 STEP_MM = 0.1
 GAP_MM = 1.0  # masks often leave a line of background between bone and cartilage
@@ -20,7 +20,7 @@ MAX_HOLE = 1 / 3  # of the covered area; a larger patch of bare bone is the rest
 
 @dataclass(eq=False)
 class Plate:
-    """One entry for each face of the bone. `points` are in world space."""
+    """Each array has one entry for each face of the bone. `points` are in world space."""
 
     points: np.ndarray
     areas: np.ndarray
@@ -30,24 +30,24 @@ class Plate:
 
 
 def measure_plate(mask: Volume, bone: int) -> Plate:
-    """Of the label after `bone`, in a mask in slice order."""
+    """Measure the cartilage on `bone`, which is the next label, in a mask in slice order."""
     spacing = mask.grid.spacing
     is_bone = mask.array == bone
     faces = bone_faces(is_bone, spacing)
-    runs = _runs(mask.array, bone, faces, spacing)
+    runs = _measure_runs(mask.array, bone, faces, spacing)
     covered = runs > 0
     cosines = np.ones(len(runs))
     if are_thick(spacing):
         for chosen in (part for part in (covered, ~covered) if part.any()):
-            cosines[chosen] = 1 / np.hypot(1, slopes(faces, chosen, spacing[0]))
+            cosines[chosen] = 1 / np.hypot(1, measure_slopes(faces, chosen, spacing[0]))
     areas = faces.areas / np.nan_to_num(cosines, nan=1).clip(min=LEAST_COSINE / 2)
     thickness = np.where(covered & (cosines >= LEAST_COSINE), runs * cosines, np.nan)
     points = apply_affine(mask.grid.affine, faces.points / spacing)
-    return Plate(points, areas, covered, thickness, _holes(is_bone, faces, covered, areas, spacing))
+    return Plate(points, areas, covered, thickness, _find_holes(is_bone, faces, covered, areas, spacing))
 
 
-def _runs(labels: np.ndarray, bone: int, faces: Faces, spacing: np.ndarray) -> np.ndarray:
-    """The length of the first stretch of cartilage on a ray from each face."""
+def _measure_runs(labels: np.ndarray, bone: int, faces: Faces, spacing: np.ndarray) -> np.ndarray:
+    """Return the length of the first stretch of cartilage on a ray from each face."""
     runs = np.zeros(len(faces.points))
     alive = np.arange(len(faces.points))
     starts = faces.points / spacing + 0.5
@@ -59,12 +59,16 @@ def _runs(labels: np.ndarray, bone: int, faces: Faces, spacing: np.ndarray) -> n
         found = labels[*(voxels * inside[:, None]).T] * inside
         runs[alive[found == bone + 1]] += STEP_MM
         is_near = (distance < GAP_MM) & ((runs[alive] == 0) | (found == bone))
-        if not len(alive := alive[(found == bone + 1) | is_near]):
+        alive = alive[(found == bone + 1) | is_near]
+        if not len(alive):
             break
     return runs
 
 
-def _holes(bone: np.ndarray, faces: Faces, covered: np.ndarray, areas: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+def _find_holes(
+    bone: np.ndarray, faces: Faces, covered: np.ndarray, areas: np.ndarray, spacing: np.ndarray
+) -> np.ndarray:
+    """Say which faces lie in a small patch of bare bone that borders on cartilage and is wholly in view."""
     if not covered.any():
         return covered
     bare = np.zeros_like(bone)
@@ -81,8 +85,10 @@ def _holes(bone: np.ndarray, faces: Faces, covered: np.ndarray, areas: np.ndarra
     pieces, count = ndimage.label(bare, NEIGHBOURS)
     own = pieces[*faces.voxels.T]
     is_hole = np.bincount(own, areas * ~covered, count + 1) < MAX_HOLE * areas[covered].sum()
-    is_hole[own[((faces.voxels == 0) | (faces.voxels == np.array(bone.shape) - 1)).any(1)]] = False
-    around = (faces.voxels[covered][:, None] + np.argwhere(NEIGHBOURS) - 1).clip(0, np.array(bone.shape) - 1)
+    last = np.array(bone.shape) - 1
+    is_at_edge = ((faces.voxels == 0) | (faces.voxels == last)).any(1)
+    is_hole[own[is_at_edge]] = False
+    around = (faces.voxels[covered][:, None] + np.argwhere(NEIGHBOURS) - 1).clip(0, last)
     is_hole &= np.bincount(pieces[*around.reshape(-1, 3).T], minlength=count + 1) > 0
     is_hole[0] = False
     return is_hole[own] & ~covered

@@ -19,7 +19,7 @@ STEPS_PER_ROOT_MM = 32  # distances are stored as whole steps of their square ro
 
 @dataclass(eq=False)
 class Knee:
-    """One knee, by bone. Thickness is that of the cartilage at the bone's nodes; `size` is 1 for the mean knee.
+    """A knee has a warp for each bone, and its cartilage's thickness at each node. `size` is 1 for the mean knee.
 
     `menisci` are a person's own, as a signed distance in the template. By default a knee has the model's.
     """
@@ -30,6 +30,7 @@ class Knee:
     menisci: np.ndarray | None = None
 
     def vector(self) -> np.ndarray:
+        """Return all the warps, then all the thicknesses, in one row."""
         return np.concatenate([part.ravel() for part in (*self.warps, *self.thickness)])
 
 
@@ -47,17 +48,18 @@ class ShapeModel:
     size_spread: float  # the standard deviation of the logarithm of size
 
     def split(self, vectors: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """The warps and thicknesses in the last axis."""
+        """Return each bone's warp, and each bone's thicknesses, from the last axis of `vectors`."""
         sizes = [3 * (4 + len(bone.knots)) for bone in self.bones] + [len(bone.nodes) for bone in self.bones]
         parts = np.split(vectors, np.cumsum(sizes)[:-1], -1)
         return [part.reshape(*part.shape[:-1], part.shape[-1] // 3, 3) for part in parts[:3]], parts[3:]
 
     def knee(self, weights: np.ndarray, size: float = 1.0) -> Knee:
-        """`weights` are standard deviations along the first modes."""
+        """Return the knee that lies `weights` standard deviations along the first modes."""
         warps, thickness = self.split(self.mean + weights @ self.modes[: len(weights)])
         return Knee(warps, [part.clip(min=0) for part in thickness], size)
 
     def sample(self, random: np.random.Generator) -> Knee:
+        """Draw a knee of random shape and size."""
         size, *weights = random.normal(size=len(self.modes) + 1).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
         return self.knee(np.array(weights), float(np.exp(size * self.size_spread)))
 
@@ -67,7 +69,7 @@ class ShapeModel:
 
     def save(self, path: Path) -> None:
         fields = np.stack([*(bone.field for bone in self.bones), self.menisci])
-        arrays = {"format": FORMAT, "fields": _packed(fields), "size_spread": self.size_spread}
+        arrays = {"format": FORMAT, "fields": _pack(fields), "size_spread": self.size_spread}
         arrays |= {"mean": self.mean.astype(np.float32), "modes": self.modes.astype(np.float16)}
         for index, bone in enumerate(self.bones):
             arrays |= {f"nodes{index}": bone.nodes.astype(np.float32), f"knots{index}": bone.knots}
@@ -99,5 +101,5 @@ def _read_model(path: Path, changed_ns: int) -> ShapeModel:
         return ShapeModel(bones, menisci, stored["mean"], modes, float(stored["size_spread"]))
 
 
-def _packed(distances: np.ndarray) -> np.ndarray:
+def _pack(distances: np.ndarray) -> np.ndarray:
     return np.rint(np.sign(distances) * np.sqrt(np.abs(distances)) * STEPS_PER_ROOT_MM).astype(np.int16)

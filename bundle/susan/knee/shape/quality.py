@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from susan.knee.shape.build import THICKNESS_WEIGHT, Registered, observed
+from susan.knee.shape.build import THICKNESS_WEIGHT, RegisteredKnee, read_at_nodes
 from susan.knee.shape.fit import fit_shape
 from susan.knee.shape.model import MAX_DEVIATIONS, ShapeModel
 
@@ -14,13 +14,18 @@ SAMPLES = 200
 COVERED_MM = 0.5  # thickness is compared where the mean knee has this much cartilage
 
 
-def quality(model: ShapeModel, shares: np.ndarray, held_out: Sequence[Registered]) -> list[dict[str, float]]:
-    """A row for each of a few numbers of modes. Errors are root mean squares in a knee, averaged over knees."""
-    moves, thickness = observed(model, np.stack([one.knee.vector() for one in held_out]) - model.mean)
+def measure_quality(
+    model: ShapeModel, shares: np.ndarray, held_out: Sequence[RegisteredKnee]
+) -> list[dict[str, float]]:
+    """Return a row for each of a few numbers of modes.
+
+    Errors are root mean squares in a knee, averaged over knees.
+    """
+    moves, thickness = read_at_nodes(model, np.stack([one.knee.vector() for one in held_out]) - model.mean)
     covered = np.concatenate(model.mean_knee.thickness) > COVERED_MM
     rows = []
     for count in [count for count in MODE_COUNTS if count < len(shares)] + [len(shares)]:
-        mode_moves, mode_thickness = observed(model, model.modes[:count])
+        mode_moves, mode_thickness = read_at_nodes(model, model.modes[:count])
         basis = np.hstack([mode_moves, THICKNESS_WEIGHT * mode_thickness])
         weights = np.hstack([moves, THICKNESS_WEIGHT * thickness]) @ basis.T / (basis**2).sum(1)
         drawn = np.random.default_rng(0).normal(size=(SAMPLES, count)).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)

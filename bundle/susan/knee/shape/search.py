@@ -13,7 +13,8 @@ from susan.knee.shape.profiles import COVERED_MM
 from susan.registration.intensity import TISSUE
 from susan.registration.resample import coarsen
 
-EDGE_MM, VOTE_MM = 1.2, 3.0
+EDGE_MM = 1.2  # the voxel in which edges are found
+VOTE_MM = 3.0  # the voxel in which places are compared
 SIZES = (0.84, 0.96, 1.09)
 PITCHES = np.radians((-20, 0, 20))  # of each bone, about the left-right axis
 NEAR_JOINT_MM = 48.0
@@ -21,10 +22,14 @@ APART_MM = 21.0  # between candidates
 PAIRS = np.triu_indices(3)
 
 
-def joint_candidates(model: ShapeModel, image: Volume, count: int) -> list[list[np.ndarray]]:
-    """The likeliest first: a pose for femur and tibia, as of a right knee. The header must say which way is up."""
+def find_joint_candidates(model: ShapeModel, image: Volume, count: int) -> list[list[np.ndarray]]:
+    """Return the `count` likeliest places, the best first. The header must say which way is up.
+
+    Each has a pose for the femur and one for the tibia, as of a right knee.
+    """
     tensors = _edge_tensors(image)
-    grid, shape = tensors[0].grid, tensors[0].grid.shape
+    grid = tensors[0].grid
+    shape = grid.shape
     padded = [fft.next_fast_len(int(size + 65 / step), True) for size, step in zip(shape, grid.spacing, strict=True)]
     spectra = fft.rfftn(np.stack([one.array for one in tensors]), padded, (1, 2, 3))
     votes = np.zeros((len(SIZES), 2, len(PITCHES), *shape), np.float32)
@@ -45,7 +50,8 @@ def joint_candidates(model: ShapeModel, image: Volume, count: int) -> list[list[
             votes[i, index, j] = matched[: shape[0], : shape[1], : shape[2]]
     both = votes[:, 0].max(1) + ndimage.maximum_filter(votes[:, 1].max(1), (1, 3, 3, 3))
     best = both.max(0)
-    peaks = np.argwhere(best == ndimage.maximum_filter(best, 2 * np.rint(APART_MM / grid.spacing / 2).astype(int) + 1))
+    window = 2 * np.rint(APART_MM / grid.spacing / 2).astype(int) + 1
+    peaks = np.argwhere(best == ndimage.maximum_filter(best, window))
     candidates = []
     for peak in peaks[np.argsort(-best[tuple(peaks.T)])[:count]]:
         i = both[:, *peak].argmax()
@@ -60,7 +66,7 @@ def _outer(vectors: np.ndarray) -> np.ndarray:
 
 
 def _edge_tensors(image: Volume) -> list[Volume]:
-    """The six parts of the edges' mean direction, less what has no direction."""
+    """Return the six parts of the edges' mean direction, less what has no direction."""
     image = coarsen(image, EDGE_MM)
     to_world = np.linalg.inv(image.grid.affine[:3, :3]).T.astype(np.float32)
     slopes = np.tensordot(to_world, np.stack(np.gradient(image.array)), 1)

@@ -12,14 +12,15 @@ from susan.io.volume import Volume
 from susan.knee.shape.active import ActiveBone, Stage
 from susan.knee.shape.fit import Fit
 from susan.knee.shape.model import ShapeModel
-from susan.knee.shape.profiles import Profiles, prepared
+from susan.knee.shape.profiles import Profiles, prepare_image
 from susan.knee.shape.register import pose_scale
-from susan.knee.shape.search import joint_candidates
+from susan.knee.shape.search import find_joint_candidates
 from susan.knee.shape.template import BONES, CORNER
 from susan.knee.shape.trilinear import trilinear
 from susan.registration.resample import interpolation_matrix
 
-CANDIDATES, FINALISTS = 3, 3
+CANDIDATES = 3  # places where the joint may be
+FINALISTS = 3  # knees that go on after the rough stages
 ROUGH = [Stage(12, 10, 5, 3)] * 3 + [Stage(12, 7, 5, 0.3)] * 3 + [Stage(12, 5, 5, 0.05)] * 2
 CLOSER = [Stage(5, 8, 5, 0.02)] * 3 + [Stage(5, 6, 4, 0.008)] * 3 + [Stage(5, 4, 4, 0.004)] * 2
 FINE = [Stage(2, 4, 3, 0.002)] * 3
@@ -37,39 +38,41 @@ class Segmentation(NamedTuple):
 
 
 def segment_knee(model: ShapeModel, forms: Profiles, scan: Volume) -> Segmentation:
-    """Tries a few places, as a left and a right knee with dark and bright marrow, and goes on with the best."""
-    image = prepared(scan)
+    """Try a few places, as a left and a right knee with dark and bright marrow, and segment from the best."""
+    image = prepare_image(scan)
     knees = [
         [
             ActiveBone(model, index, marrow, mirror @ pose, np.zeros(len(model.modes)))
             for index, pose in enumerate(poses)
         ]
-        for poses, mirror, marrow in product(joint_candidates(model, image, CANDIDATES), MIRRORS, (0, 1))
+        for poses, mirror, marrow in product(find_joint_candidates(model, image, CANDIDATES), MIRRORS, (0, 1))
     ]
-    knees = _fitted(knees, forms, image, ((ROUGH, FINALISTS), (CLOSER, 1)))
+    knees = _fit_in_rounds(knees, forms, image, ((ROUGH, FINALISTS), (CLOSER, 1)))
     if _twist_degrees(knees[0]) > MAX_TWIST_DEGREES:  # one bone went astray, so both start again where the other lies
         again = [[ActiveBone(model, i, one.marrow, one.pose, one.weights) for i in (0, 1)] for one in knees[0]]
-        knees += _fitted(again, forms, image, ((ROUGH[3:] + CLOSER, 1),))
-    return _finished(_fitted(knees, forms, image, ((FINE, 1),))[0], forms, image, scan.grid)
+        knees += _fit_in_rounds(again, forms, image, ((ROUGH[3:] + CLOSER, 1),))
+    (best,) = _fit_in_rounds(knees, forms, image, ((FINE, 1),))
+    return _finish(best, forms, image, scan.grid)
 
 
 def refine_knee(fit: Fit, forms: Profiles, scan: Volume) -> Segmentation:
-    """The same from a fit that is nearly right."""
+    """Segment a scan from a `fit` that is nearly right."""
     knees = [[ActiveBone(fit.model, index, marrow, fit.pose, fit.weights) for index in (0, 1)] for marrow in (0, 1)]
-    image = prepared(scan)
-    return _finished(_fitted(knees, forms, image, ((CLOSER[-1:], 1), (FINE[:2], 1)))[0], forms, image, scan.grid)
+    image = prepare_image(scan)
+    (best,) = _fit_in_rounds(knees, forms, image, ((CLOSER[-1:], 1), (FINE[:2], 1)))
+    return _finish(best, forms, image, scan.grid)
 
 
 def _twist_degrees(knee: list[ActiveBone]) -> float:
-    """The angle between the left-right axes of femur and tibia."""
+    """Return the angle between the left-right axes of femur and tibia."""
     femur, tibia = (bone.pose[0, :3] / pose_scale(bone.pose) for bone in knee)
     return float(np.degrees(np.arccos(np.clip(femur @ tibia, -1, 1))))
 
 
-def _fitted(
+def _fit_in_rounds(
     knees: list[list[ActiveBone]], forms: Profiles, image: Volume, rounds: Sequence[tuple[list[Stage], int]]
 ) -> list[list[ActiveBone]]:
-    """Each round has its stages, and the number of knees that go on."""
+    """Return the best knees. Each round has its stages, and the number of knees that go on."""
     for stages, kept in rounds:
         for knee, stage, index in product(knees, stages, (0, 1)):
             knee[index].step(image, forms, stage)
@@ -77,15 +80,15 @@ def _fitted(
     return knees
 
 
-def _finished(knee: list[ActiveBone], forms: Profiles, image: Volume, grid: Grid) -> Segmentation:
+def _finish(knee: list[ActiveBone], forms: Profiles, image: Volume, grid: Grid) -> Segmentation:
     for bone, (reach, smoothing) in product(knee, RELAXING_MM):
         bone.relax(image, forms, reach, smoothing)
-    mask = _drawn(knee, [bone.cartilage_mm(image, forms) for bone in knee], grid)
+    mask = _draw_mask(knee, [bone.cartilage_mm(image, forms) for bone in knee], grid)
     return Segmentation(Volume(mask, grid), [bone.support for bone in knee], _twist_degrees(knee))
 
 
-def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) -> np.ndarray:
-    """Where two cartilages overlap they meet half way."""
+def _draw_mask(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) -> np.ndarray:
+    """Draw the bones and their cartilage on `grid`. Where two cartilages overlap they meet half way."""
     shape = np.array(grid.shape)
     counts = np.minimum(np.ceil(shape * grid.spacing / LATTICE_MM), shape).clip(2, 64).astype(int)
     steps = (shape - 1) / (counts - 1)
@@ -108,5 +111,6 @@ def _drawn(bones: list[ActiveBone], cartilages: list[np.ndarray], grid: Grid) ->
             score = np.where(bone < 0, bone - 100, np.where(thick > THINNEST_MM, bone - thick, 1))
             wins = score < depth[index][near]
             near[near] = wins
-            mask[index][near], depth[index][near] = label + (bone[wins] >= 0), score[wins]
+            mask[index][near] = label + (bone[wins] >= 0)
+            depth[index][near] = score[wins]
     return mask

@@ -12,7 +12,7 @@ RAY_MM = np.arange(-2.5, 7.5, 0.25)  # along a bone's normal: starts inside, so 
 
 
 def surface_points(labels: Volume, label: int, count: int) -> np.ndarray:
-    """Up to `count` world points, even over a label's surface. Where the field of view cuts it there are none."""
+    """Return up to `count` world points, spread over a label's surface except where the field of view cuts it."""
     steps = np.maximum(np.rint(FINEST_MM / labels.grid.spacing), 1).astype(int)
     inside = labels.array[:: steps[0], :: steps[1], :: steps[2]] == label
     box = box_around(inside, 1)
@@ -29,12 +29,14 @@ def surface_points(labels: Volume, label: int, count: int) -> np.ndarray:
 
 
 def labels_at(labels: Volume, pose: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The labels at (..., 3) points of the knee frame; 255 outside the field of view."""
+    """Return the labels at (..., 3) points of the knee frame, and 255 outside the field of view."""
     indices = np.moveaxis(apply_affine(np.linalg.inv(pose @ labels.grid.affine), points), -1, 0)
     return ndimage.map_coordinates(labels.array, indices, order=0, mode="grid-constant", cval=255)
 
 
-def thickness(labels: Volume, pose: np.ndarray, label: int, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """How far a label reaches along the normals, in millimetres of the knee frame."""
+def measure_thickness(
+    labels: Volume, pose: np.ndarray, label: int, points: np.ndarray, normals: np.ndarray
+) -> np.ndarray:
+    """Return how far a label reaches along the normals, in millimetres of the knee frame."""
     rays = points[:, None] + RAY_MM[:, None] * normals[:, None]
     return (labels_at(labels, pose, rays) == label).sum(1) * (RAY_MM[1] - RAY_MM[0])

@@ -23,33 +23,34 @@ LEVER_MM = 40.0  # scales a warp's linear terms to about the size of the others
 
 
 def signed_distance(inside: np.ndarray) -> np.ndarray:
-    """Negative inside, and smoothed over the steps of the voxels."""
+    """Return the distance from a region's surface: negative inside, and smoothed over the steps of the voxels."""
     steps = ndimage.distance_transform_edt(~inside) - ndimage.distance_transform_edt(inside)
     return ndimage.gaussian_filter(steps - np.sign(steps) / 2, 0.9, mode="nearest").astype(np.float32)
 
 
 def in_template(points: np.ndarray) -> np.ndarray:
-    """Which points lie between the ends of the template's shafts."""
+    """Say which points lie between the ends of the template's shafts."""
     return (points[:, 2] > CORNER[2]) & (points[:, 2] < CORNER[2] + SHAPE[2])
 
 
-def thinned(points: np.ndarray, spacing: float) -> np.ndarray:
-    """The mean of the points in each cube of a lattice."""
+def thin_out(points: np.ndarray, spacing: float) -> np.ndarray:
+    """Return the mean of the points in each cube of a lattice."""
     _, cube = np.unique(np.floor(points / spacing).astype(int) @ [1, 1000, 1000**2], return_inverse=True)
     return np.stack([np.bincount(cube, axis) for axis in points.T], 1) / np.bincount(cube)[:, None]
 
 
 @dataclass(eq=False)
 class Bone:
-    """One bone of the template. A warp of it is an array with a row for each of its `features`."""
+    """A bone of the template is a signed distance. A warp of it is an array with a row for each of its `features`."""
 
     field: np.ndarray
 
     def distance(self, points: np.ndarray) -> np.ndarray:
+        """Return the signed distance of points of the template from the surface."""
         return trilinear(self.field, (points - CORNER).T)
 
     def distance_beside(self, points: np.ndarray) -> np.ndarray:
-        """Also right for points to the side of the field. Above and below it, the shaft is taken to go on."""
+        """Return the distance also for points beside the field. Above and below it, the shaft is taken to go on."""
         return self.distance(points) + np.abs(points - points.clip(CORNER, CORNER + SHAPE))[:, :2].sum(1)
 
     def normal(self, points: np.ndarray) -> np.ndarray:
@@ -59,15 +60,17 @@ class Bone:
 
     @cached_property
     def nodes(self) -> np.ndarray:
-        points = thinned(np.argwhere(np.abs(self.field) < 0.5) + CORNER, NODE_MM)
+        """These points of the surface carry the cartilage's thickness."""
+        points = thin_out(np.argwhere(np.abs(self.field) < 0.5) + CORNER, NODE_MM)
         return points - self.distance(points)[:, None] * self.normal(points)
 
     @cached_property
     def knots(self) -> np.ndarray:
-        return thinned(self.nodes, KNOT_MM * 1.25)
+        """These points are the centres of a warp's Gaussians."""
+        return thin_out(self.nodes, KNOT_MM * 1.25)
 
     def spread(self, at_nodes: np.ndarray) -> np.ndarray:
-        """Values at the nodes, carried along the normals onto the grid. Zero far from the surface."""
+        """Carry values at the nodes along the normals onto the grid. Far from the surface, the result is zero."""
         band, nodes, weights = self._nearest_nodes
         volume = np.zeros(SHAPE, np.float32)
         volume[band] = (at_nodes[nodes] * weights).sum(1)
@@ -82,7 +85,7 @@ class Bone:
         return band, nodes, weights / weights.sum(1, keepdims=True)
 
     def features(self, points: np.ndarray) -> np.ndarray:
-        """A constant, three linear terms, and a Gaussian for each knot."""
+        """Return a row for each point, with a constant, three linear terms, and a Gaussian for each knot."""
         terms = np.column_stack([np.ones(len(points)), points, np.square(points).sum(1)]).astype(np.float32)
         features = terms @ self._exponents
         np.exp(np.maximum(features, -30, out=features), out=features)  # smaller numbers are slow to work with
@@ -91,16 +94,16 @@ class Bone:
 
     @cached_property
     def _exponents(self) -> np.ndarray:
-        """Of the Gaussians, as polynomials. The first four columns keep the place of the other features."""
+        """These polynomials are the Gaussians' exponents. Four empty columns keep the place of the other features."""
         squared_distance = np.vstack([np.square(self.knots).sum(1), -2 * self.knots.T, np.ones(len(self.knots))])
         return np.pad(squared_distance / (-2 * KNOT_MM**2), ((0, 0), (4, 0))).astype(np.float32)
 
     def warped(self, points: np.ndarray, warp: np.ndarray) -> np.ndarray:
-        """From the knee frame to the template."""
+        """Take points from the knee frame to the template."""
         return points + self.features(points) @ warp.astype(np.float32)
 
     def unwarped(self, points: np.ndarray, warp: np.ndarray) -> np.ndarray:
-        """From the template to the knee frame."""
+        """Take points from the template to the knee frame."""
         undo_linear = np.linalg.inv(np.eye(3) + warp[1:4] / LEVER_MM)
         found = (points - warp[0]) @ undo_linear
         for _ in range(4):

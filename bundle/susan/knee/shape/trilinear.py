@@ -6,7 +6,7 @@ CHUNK = 2**14  # points, whose intermediate values stay in the cache
 
 
 def trilinear(array: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """At the (3, ...) voxel positions `where`. Beyond the edges, the nearest voxel counts."""
+    """Interpolate `array` at the (3, ...) voxel positions `where`. Beyond the edges, the nearest voxel counts."""
     array = np.ascontiguousarray(array)
     points = where.reshape(3, -1)
     flat = array.ravel()

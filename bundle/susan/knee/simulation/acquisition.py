@@ -76,7 +76,7 @@ def acquire(
 
 @cache
 def _cosines(size: int, device: torch.device) -> Tensor:
-    """The orthonormal cosine transform: a Fourier transform in which a patch's edges do not wrap around."""
+    """Return the orthonormal cosine transform: a Fourier transform in which a patch's edges do not wrap around."""
     places = torch.arange(size, device=device)
     matrix = torch.cos(math.pi / size * places[:, None] * (places + 0.5))
     return matrix / matrix.norm(dim=1, keepdim=True)

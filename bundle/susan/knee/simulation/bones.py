@@ -16,7 +16,7 @@ MARROWS = (Tissue.MARROW, Tissue.RED_MARROW)
 
 
 def roughen(canvas: Canvas, skeleton: Skeleton) -> None:
-    """The bumps and osteophytes that the model's modes are too smooth for. Cartilage keeps its bed."""
+    """Add the bumps and osteophytes that the model's modes are too smooth for. Cartilage keeps its bed."""
     bumps = canvas.noise(skeleton.leg, 7)
     spurs = (canvas.noise(skeleton.leg, 10) - 0.7).clamp(min=0) * max(0, canvas.random.uniform(-2, 2.5))
     near_joint = (-(((skeleton.leg[2] - 12) / 28) ** 2)).exp()
@@ -26,7 +26,11 @@ def roughen(canvas: Canvas, skeleton: Skeleton) -> None:
 
 
 def paint_bones(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
-    """Returns the thickness of each bone's cortex on the coarse lattice, without its subchondral plate."""
+    """Paint cortex, marrow and the lesions in them.
+
+    Returns:
+        The thickness of each bone's cortex on the coarse lattice, without its subchondral plate.
+    """
     random = canvas.random
     uniform = canvas.random.uniform
     femur, tibia, _ = skeleton.bones
@@ -50,9 +54,8 @@ def paint_bones(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
         canvas.paint(bone.distance + cortex, Tissue.MARROW, label)
 
     metaphysis = torch.maximum(along[0], along[1]).clamp(-0.4, 0.3)
-    canvas.paint(
-        uniform(0.3, 3) - 3 * metaphysis - canvas.noise(skeleton.leg, 5, 5, 12), Tissue.RED_MARROW, None, MARROWS
-    )
+    red_marrow = uniform(0.3, 3) - 3 * metaphysis - canvas.noise(skeleton.leg, 5, 5, 12)
+    canvas.paint(red_marrow, Tissue.RED_MARROW, None, MARROWS)
     if uniform() < 0.7:
         _paint_growth_plates(canvas, skeleton, uneven)
     for tissue in (Tissue.SCLEROSIS, Tissue.FLUID, Tissue.UNKNOWN):  # the fluid is a cyst
@@ -68,7 +71,7 @@ def paint_bones(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
 
 
 def _paint_growth_plates(canvas: Canvas, skeleton: Skeleton, uneven: Tensor) -> None:
-    """A scar in adults, and a band of cartilage in the young."""
+    """Paint a scar as in adults, or a band of cartilage as in the young."""
     uniform = canvas.random.uniform
     is_open = uniform() < 0.2
     half = uniform(0.7, 1.5) if is_open else uniform(0.2, 0.6)
@@ -77,6 +80,5 @@ def _paint_growth_plates(canvas: Canvas, skeleton: Skeleton, uneven: Tensor) -> 
     femoral = z - uniform(29, 36) - 0.003 * x**2 - 0.004 * (y - 15) ** 2
     for height in (femoral, below + uniform(13, 19)):
         plate = canvas.fine(height + uniform(0.5, 1.5) * uneven)
-        canvas.paint(
-            plate.square() - half**2 - 0.25, Tissue.GROWTH_PLATE if is_open else Tissue.SCLEROSIS, None, MARROWS
-        )
+        tissue = Tissue.GROWTH_PLATE if is_open else Tissue.SCLEROSIS
+        canvas.paint(plate.square() - half**2 - 0.25, tissue, None, MARROWS)

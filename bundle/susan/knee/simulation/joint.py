@@ -20,8 +20,8 @@ WEAR_FROM_Y = (0, -np.inf, -np.inf)  # by bone: the backs of the condyles seldom
 DEFECT_SITE_MM = 1.5  # defects are cut where cartilage is at least this thick
 
 
-def cartilage_surfaces(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
-    """For each bone, a field that is negative in it and its cartilage."""
+def draw_cartilage_surfaces(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
+    """Vary each bone's `thickness` in place, and return a field that is negative in the bone and its cartilage."""
     uniform = canvas.random.uniform
     surfaces = []
     overall = uniform(0.85, 1.3)
@@ -33,7 +33,7 @@ def cartilage_surfaces(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
         # Regions differ more than the modes allow, so that a network must look for the surface and cannot guess it.
         factor = factor * (uniform(0.08, 0.28) * canvas.noise(skeleton.leg, 32).clamp(-2, 1.6)).exp()
         if uniform() < 0.2:  # worn over a wide area, at times down to the bone
-            worn = ball(bone.points, _site(canvas, skeleton, index, WEAR_FROM_Y[index]), uniform(6, 16))
+            worn = ball(bone.points, _draw_site(canvas, skeleton, index, WEAR_FROM_Y[index]), uniform(6, 16))
             factor = factor * (1 - uniform(0.4, 1.1) * (-worn / 2.5).sigmoid())
         fringe = (bone.thickness / 0.4).clamp(0, 1) * (1 - bone.thickness / 2).clamp(0, 1)
         thickness = (bone.thickness + (rim + RIM_LIFT_MM[index]) * fringe) * canvas.fine(factor)
@@ -43,7 +43,7 @@ def cartilage_surfaces(canvas: Canvas, skeleton: Skeleton) -> list[Tensor]:
 
 
 def paint_cavity(canvas: Canvas, skeleton: Skeleton, points: Tensor, surfaces: list[Tensor]) -> None:
-    """All that lies between the cartilages, which are painted over it."""
+    """Paint all that lies between the cartilages, which are painted over it afterwards."""
     uniform = canvas.random.uniform
     femur, tibia, patella = (surface[::2, ::2, ::2] for surface in surfaces)
     effusion = np.exp(uniform(np.log(0.4), np.log(5)))
@@ -77,7 +77,10 @@ def paint_cavity(canvas: Canvas, skeleton: Skeleton, points: Tensor, surfaces: l
 
 
 def paint_cartilage(canvas: Canvas, skeleton: Skeleton, surfaces: list[Tensor], defects_mm: list[float]) -> None:
-    """In three layers. Where two overlap they meet half way. `defects_mm` are widths of full-thickness holes."""
+    """Paint the cartilages in three layers. Where two overlap they meet half way.
+
+    `defects_mm` are the widths of full-thickness holes.
+    """
     uniform = canvas.random.uniform
     others = [torch.minimum(surfaces[1], surfaces[2]), surfaces[0], surfaces[0]]
     wavy = canvas.fine(canvas.noise(skeleton.leg, 12))
@@ -95,12 +98,12 @@ def paint_cartilage(canvas: Canvas, skeleton: Skeleton, surfaces: list[Tensor], 
         canvas.paint(torch.maximum(surface, bone.distance - bone.thickness * share), Tissue.DEEP_CARTILAGE, label)
     for width in defects_mm:
         index = int(uniform() < 0.4)
-        hole = canvas.fine(ball(skeleton.bones[index].points, _site(canvas, skeleton, index), width / 2))
+        hole = canvas.fine(ball(skeleton.bones[index].points, _draw_site(canvas, skeleton, index), width / 2))
         own = torch.maximum(surfaces[index], (surfaces[index] - others[index]) / 2)
         canvas.paint(torch.maximum(hole, own), Tissue.DEFECT)
 
 
-def _site(canvas: Canvas, skeleton: Skeleton, index: int, least_y: float = -np.inf) -> np.ndarray:
+def _draw_site(canvas: Canvas, skeleton: Skeleton, index: int, least_y: float = -np.inf) -> np.ndarray:
     thickness = skeleton.knee.thickness[index] * (skeleton.model.bones[index].nodes[:, 1] > least_y)
     thick = thickness >= min(DEFECT_SITE_MM, thickness.max())
     return canvas.random.choice(skeleton.model.bones[index].nodes[thick])

@@ -165,7 +165,7 @@ def _surroundings_places(stacks: Stacks, ranges: JointRanges, draws: Draws, surf
 
 
 def _draw_holes(stacks: Stacks, ranges: JointRanges, draws: Draws, surface: Tensor) -> Tensor:
-    """A ball about a random point of a cartilage's surface, or one far away."""
+    """Draw a ball about a random point of a cartilage's surface, or one far away."""
     flat = stacks.points.flatten(1, 3)
     wanted = stacks.centres[:, None] + torch.cat([draws.normal(mm).view(-1, 1, 1) for mm in (2.0, 4.0, 4.0)], 2)
     holes = []
@@ -178,7 +178,7 @@ def _draw_holes(stacks: Stacks, ranges: JointRanges, draws: Draws, surface: Tens
 
 
 def _blur_mm(stacks: Stacks, distance: Tensor) -> Tensor:
-    """How much a surface's distance changes within one pixel of one layer."""
+    """Return how much a surface's distance changes within one pixel of one layer."""
     by_slice = distance.unflatten(1, (-1, LAYERS))
     across = (by_slice[:, :, -1] - by_slice[:, :, 0]) / (LAYERS - 1)
     return (across.square() + stacks.pixel_mm**2).sqrt().repeat_interleave(LAYERS, 1)

@@ -120,8 +120,8 @@ def excite(stacks: Stacks, joint: Joint, sequences: Sequences, ranges: SignalRan
     mottle, streaks = draws.fields(stacks.points, (2.2, 5), 2)
     regional, line, blot, shading, suppression = draws.fields(stacks.points, (10, 30), 5)
     in_bone = [tissue if tissue in IN_BONE else Tissue.MARROW for tissue in range(PER_LABEL)]
-    outer_water, outer_fat, outer_depth = _looked_up(sequences.table[..., :3], joint.around)
-    inner_water, inner_fat = _looked_up(sequences.table[:, in_bone, :2], joint.within)
+    outer_water, outer_fat, outer_depth = _look_up(sequences.table[..., :3], joint.around)
+    inner_water, inner_fat = _look_up(sequences.table[:, in_bone, :2], joint.within)
 
     fluid = sequences.water(Tissue.FLUID)
     depth_mm = -joint.bones_mm.amin(0).clamp(max=0)
@@ -139,7 +139,7 @@ def excite(stacks: Stacks, joint: Joint, sequences: Sequences, ranges: SignalRan
 
     is_suppressed = sequences.fat(Tissue.FAT) < 0.5
     fat = _in_slices(fat) * stacks.at_pixels(_in_slices(suppression * draws.uniform((0, 0.25)) * is_suppressed).exp())
-    fat = _shifted(fat, draws.normal(ranges.chemical_shift_mm) / stacks.pixel_mm, draws.chance(0.5))
+    fat = _shift(fat, draws.normal(ranges.chemical_shift_mm) / stacks.pixel_mm, draws.chance(0.5))
     sign = draws.each([-1.0 if contrast.is_opposed else 1.0 for contrast in sequences.contrasts])
     coil = stacks.at_pixels(_in_slices(shading * draws.uniform((0, 0.1))).exp())
     return (_in_slices(water) + sign * fat) * coil
@@ -181,8 +181,8 @@ def _cartilage_signal(
     return signal * in_line.mul_(stacks.at_pixels(-strength)).add_(1)
 
 
-def _looked_up(table: Tensor, codes: Tensor) -> list[Tensor]:
-    """Each column of a (stack, code, column) table at the stack's own codes."""
+def _look_up(table: Tensor, codes: Tensor) -> list[Tensor]:
+    """Return each column of a (stack, code, column) table at the stack's own codes."""
     index = codes.flatten(1).long()
     return [column.gather(1, index).view(codes.shape) for column in table.unbind(-1)]
 
@@ -191,7 +191,7 @@ def _in_slices(layers: Tensor) -> Tensor:
     return layers.unflatten(1, (-1, LAYERS)).mean(2)
 
 
-def _shifted(image: Tensor, pixels: Tensor, along_rows: Tensor) -> Tensor:
+def _shift(image: Tensor, pixels: Tensor, along_rows: Tensor) -> Tensor:
     """Move each stack by a fraction of pixels along its rows or its columns. Edges repeat."""
 
     def moving(size: int, amount: Tensor) -> Tensor:

@@ -7,14 +7,14 @@ import torch
 from monai.transforms import Randomizable, Transform
 from torch import Tensor
 
-from susan.knee.simulation.rand_signal import Fields, shifted
+from susan.knee.simulation.rand_signal import NoiseFields, roll_by
 
 TAPS = np.arange(-9, 10)
 FREQUENCIES = np.linspace(0, 1, 33)  # up to the highest that the pixels hold
 
 
-def filtered(image: Tensor, response: np.ndarray, axis: int) -> Tensor:
-    """`response` is given at `FREQUENCIES`."""
+def apply_filter(image: Tensor, response: np.ndarray, axis: int) -> Tensor:
+    """Filter an image along its rows (1) or columns (2). `response` is given at `FREQUENCIES`."""
     kernel = np.fft.irfft(response)[TAPS]
     size = image.shape[axis]
     weights = torch.zeros(size, size)
@@ -24,27 +24,30 @@ def filtered(image: Tensor, response: np.ndarray, axis: int) -> Tensor:
     return image @ weights if axis == 2 else weights.T @ image
 
 
-def responses(random: np.random.RandomState) -> list[np.ndarray]:
-    """Along rows and columns: a soft or sharpened image, or a small matrix that rings, and the blur of echo trains."""
-    u = random.uniform
+def draw_responses(random: np.random.RandomState) -> list[np.ndarray]:
+    """Draw the frequency response along rows and along columns.
+
+    It gives a soft or sharpened image, or a small matrix that rings, and at times the blur of echo trains.
+    """
+    uniform = random.uniform
     f = FREQUENCIES
-    if u() < 0.45:
-        highest = u(0.55, 1.3)
-        taper = u(0.03, 0.2)
-        both = [1 / (1 + np.exp((f - highest * u(0.8, 1.2)) / taper)) for _ in range(2)]
-    elif (softness := u(-0.5, 1.1)) > 0:
-        both = [np.exp(-((np.pi * f * softness * u(0.4, 1.1)) ** 2) / 2) for _ in range(2)]
+    if uniform() < 0.45:
+        highest = uniform(0.55, 1.3)
+        taper = uniform(0.03, 0.2)
+        both = [1 / (1 + np.exp((f - highest * uniform(0.8, 1.2)) / taper)) for _ in range(2)]
+    elif (softness := uniform(-0.5, 1.1)) > 0:
+        both = [np.exp(-((np.pi * f * softness * uniform(0.4, 1.1)) ** 2) / 2) for _ in range(2)]
     else:
         both = [1 - softness * (1 - np.exp(-((np.pi * f) ** 2) / 2))] * 2
-    if u() < 0.3:
+    if uniform() < 0.3:
         axis = random.randint(2)
-        share = u(0.1, 0.55)
+        share = uniform(0.1, 0.55)
         both[axis] = both[axis] * (1 - share + share * np.exp(-f / 0.25))
     return both
 
 
-def with_void(image: Tensor, spacing: np.ndarray, centre: np.ndarray, radius_mm: float) -> Tensor:
-    """Metal at the voxel `centre`: no signal within the radius, and some piled up on one side."""
+def add_metal_void(image: Tensor, spacing: np.ndarray, centre: np.ndarray, radius_mm: float) -> Tensor:
+    """Put metal at the voxel `centre`: there is no signal within the radius, and some piles up on one side."""
     x, y, z = (
         ((torch.arange(size) - at) * step / radius_mm).float()
         for size, at, step in zip(image.shape, centre, spacing, strict=True)
@@ -54,8 +57,8 @@ def with_void(image: Tensor, spacing: np.ndarray, centre: np.ndarray, radius_mm:
     return image * (12 * (reach - 1)).sigmoid() * (1 + 2 * rim)
 
 
-def edge_of_view(shape: tuple[int, ...], random: np.random.RandomState) -> Tensor:
-    """1 inside and 0 in the bowed, blank margins that distortion correction and padding leave."""
+def draw_margins(shape: tuple[int, ...], random: np.random.RandomState) -> Tensor:
+    """Return 1 inside, and 0 in the bowed, blank margins that distortion correction and padding leave."""
     rows = torch.arange(shape[1])[:, None] / shape[1]
     columns = torch.arange(shape[2])[None] / shape[2]
     seen = torch.ones(shape[1:])
@@ -72,10 +75,14 @@ def edge_of_view(shape: tuple[int, ...], random: np.random.RandomState) -> Tenso
 
 
 class RandArtefactsd(Randomizable, Transform):
-    """Coil shading, a small metal void, motion ghosts, blur or ringing, Rician noise and blank margins, on "image".
+    """Gives "image" coil shading, a metal void, motion ghosts, blur or ringing, Rician noise and blank margins.
 
-    `noise` is the range of its deviation, as a share of the mean signal of the leg. The one drawn is left in "noise".
-    "label" is cleared in the margins.
+    The deviation of the noise is left in "noise", and "label" is cleared in the margins.
+
+    Args:
+        noise: The range of that deviation, as a share of the mean signal of the leg.
+        metal: The chance of a void.
+        motion: The chance of ghosts.
     """
 
     def __init__(self, noise: tuple[float, float] = (0.015, 0.28), metal: float = 0.03, motion: float = 0.2) -> None:
@@ -84,31 +91,33 @@ class RandArtefactsd(Randomizable, Transform):
         self.motion = motion
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        u = self.R.uniform
+        uniform = self.R.uniform
         grid = data["grid"]
         shares = data["tissue"].shares
-        fields = Fields(self.R, grid)
-        image = data["image"] * (fields.smooth(u(40, 120)) * u(0.03, 0.38)).exp()
-        if u() < 0.25:  # the coil's sensitivity ends
+        fields = NoiseFields(self.R, grid)
+        image = data["image"] * (fields.smooth(uniform(40, 120)) * uniform(0.03, 0.38)).exp()
+        if uniform() < 0.25:  # the coil's sensitivity ends
             along = torch.linspace(-1, 1, grid.shape[1])[:, None] * self.R.choice([-1, 1])
-            image = image * ((u(0.6, 1.1) - along) / u(0.08, 0.3)).sigmoid()
-        if u() < 0.2:  # a surface coil, or a knee that lies off centre
+            image = image * ((uniform(0.6, 1.1) - along) / uniform(0.08, 0.3)).sigmoid()
+        if uniform() < 0.2:  # a surface coil, or a knee that lies off centre
             across = (torch.arange(grid.shape[2]) - grid.shape[2] / 2) * grid.spacing[2]
-            image = image * (across * u(-0.012, 0.012)).exp()
-        if u() < self.metal:
-            image = with_void(image, grid.spacing, u(0, grid.shape), u(3, 10))
-        if u() < self.motion:
+            image = image * (across * uniform(-0.012, 0.012)).exp()
+        if uniform() < self.metal:
+            image = add_metal_void(image, grid.spacing, uniform(0, grid.shape), uniform(3, 10))
+        if uniform() < self.motion:
             axis = self.R.randint(1, 3)
-            strength = u(0.03, 0.16)
-            image = image.lerp((shifted(image, u(2, 25), axis) + shifted(image, -u(2, 25), axis)) / 2, strength)
-        noise = np.exp(u(*np.log(self.noise))) * (shares @ data["levels"]) / (1 - shares[0])
+            strength = uniform(0.03, 0.16)
+            ahead = roll_by(image, uniform(2, 25), axis)
+            behind = roll_by(image, -uniform(2, 25), axis)
+            image = image.lerp((ahead + behind) / 2, strength)
+        noise = np.exp(uniform(*np.log(self.noise))) * (shares @ data["levels"]) / (1 - shares[0])
         real = image + noise * fields.white()
         imaginary = noise * fields.white()
         image = torch.hypot(real, imaginary)
-        rows, columns = responses(self.R)
-        image = filtered(filtered(image, rows, 1), columns, 2).abs()
-        if u() < 0.45:
-            seen = edge_of_view(grid.shape, self.R)
+        rows, columns = draw_responses(self.R)
+        image = apply_filter(apply_filter(image, rows, 1), columns, 2).abs()
+        if uniform() < 0.45:
+            seen = draw_margins(grid.shape, self.R)
             image = image * seen
             data = data | {"label": data["label"] * (seen > 0.5).numpy()}
         return data | {"image": image, "noise": noise}

@@ -13,8 +13,8 @@ from nibabel.eulerangles import euler2mat
 from susan.io.geometry import PLANES, VIEWS, Grid
 from susan.knee.shape.model import load_shape_model
 from susan.knee.simulation.bones import paint_bones, roughen
-from susan.knee.simulation.canvas import Canvas, resized
-from susan.knee.simulation.joint import cartilage_surfaces, paint_cartilage, paint_cavity
+from susan.knee.simulation.canvas import Canvas, resize
+from susan.knee.simulation.joint import draw_cartilage_surfaces, paint_cartilage, paint_cavity
 from susan.knee.simulation.skeleton import Skeleton
 from susan.knee.simulation.soft_tissue import paint_leg
 from susan.knee.simulation.tissues import SPACING, Layers, TissueMap
@@ -33,8 +33,12 @@ class RandKneed(Randomizable, Transform):
     Where "knee" holds a person's registered bones and cartilage, those are drawn instead.
 
     Args:
+        shape_model: The file of the shape model.
         defects_mm: Widths of the full-thickness cartilage defects to cut. By default, a random few.
         layers: Whether to keep the knee's `Layers` too, which take 60 MB.
+
+    Raises:
+        UsageError: Where the shape model is missing or damaged.
     """
 
     def __init__(
@@ -50,7 +54,9 @@ class RandKneed(Randomizable, Transform):
         shape = SHAPES[data["plane"]]
         axes = VIEWS[PLANES.index(data["plane"])].T * SPACING
         grid = Grid(shape, from_matvec(axes, CENTRE - axes @ (np.array(shape) - 1) / 2))
-        turn = euler2mat(*np.radians(random.normal(0, TILT_DEGREES))[::-1]) * (random.choice([-1, 1]), 1, 1)
+        tilt = np.radians(random.normal(0, TILT_DEGREES))
+        mirror = (random.choice([-1, 1]), 1, 1)
+        turn = euler2mat(*tilt[::-1]) * mirror
         scale = np.exp(random.normal(-0.03, 0.055) + random.normal(0, 0.025, 3)) * knee.size
         flexion = np.radians(random.triangular(FLEXION_DEGREES[0], -2, FLEXION_DEGREES[1]))
         widths = (
@@ -62,7 +68,7 @@ class RandKneed(Randomizable, Transform):
         canvas = Canvas(shape, random)
         skeleton = Skeleton(canvas, self.model, knee, from_matvec(turn / scale) @ grid.affine, flexion)
         roughen(canvas, skeleton)
-        surfaces = cartilage_surfaces(canvas, skeleton)
+        surfaces = draw_cartilage_surfaces(canvas, skeleton)
         from_bones = torch.stack([surface[::2, ::2, ::2] for surface in surfaces]).amin(0)
         points = paint_leg(canvas, skeleton, from_bones)
         paint_cavity(canvas, skeleton, points, surfaces)
@@ -75,7 +81,7 @@ class RandKneed(Randomizable, Transform):
         if self.layers:
             cortex = torch.stack(cortices).gather(0, nearest)[0]
             fields = _fields(skeleton, float(scale.mean()), canvas.fine(cortex), canvas.fine(dipolar))
-            far_from_bones = resized(fields[:2].amin(0) - fields[2:4].amax(0).clamp(min=0), shape) > FIBULA_FROM_MM
+            far_from_bones = resize(fields[:2].amin(0) - fields[2:4].amax(0).clamp(min=0), shape) > FIBULA_FROM_MM
             tissue.layers = Layers(fields.numpy(), canvas.codes.where(far_from_bones, surroundings).numpy())
         return data | {"tissue": tissue}
 

@@ -17,8 +17,8 @@ MAX_SHIFT_PIXELS = 2.2
 MARROW_OEDEMA = 0.35  # how often
 
 
-class Fields:
-    """Random fields of about unit deviation over a stack of slices."""
+class NoiseFields:
+    """Draws random fields of about unit deviation over a stack of slices."""
 
     def __init__(self, random: np.random.RandomState, grid: Grid) -> None:
         self.generator = torch.Generator().manual_seed(random.randint(2**31 - 1))
@@ -28,7 +28,7 @@ class Fields:
         return torch.randn(self.grid.shape, generator=self.generator)
 
     def smooth(self, *grain_mm: float) -> Tensor:
-        """With features of one size, or one for each axis."""
+        """Return a field with features of one size, or of one for each axis."""
         shape = np.array(self.grid.shape)
         knots = np.minimum(np.ceil(shape * self.grid.spacing / grain_mm).astype(int) + 1, shape).tolist()
         field = torch.randn(knots, generator=self.generator)
@@ -44,7 +44,8 @@ def _spreading(knots: int, size: int) -> Tensor:
     return weights / weights.norm(dim=0)
 
 
-def shifted(image: Tensor, pixels: float, axis: int) -> Tensor:
+def roll_by(image: Tensor, pixels: float, axis: int) -> Tensor:
+    """Shift an image along an axis by any fraction of `pixels`. Its edges wrap around."""
     whole = int(np.floor(pixels))
     return image.roll(whole, axis).lerp(image.roll(whole + 1, axis), pixels - whole)
 
@@ -52,8 +53,11 @@ def shifted(image: Tensor, pixels: float, axis: int) -> Tensor:
 class RandSignald(Randomizable, Transform):
     """Adds "image", with partial volume, texture, oedema, uneven fat suppression and chemical shift.
 
-    "levels" is the signal of each code. `family` names one of `contrasts.FAMILIES`; by default any is drawn.
-    With a `sequence` number, every image has the same tissue signals.
+    It takes what `RandSlicesd` leaves, and also adds "levels", the signal of each code.
+
+    Args:
+        family: The name of one of `contrasts.FAMILIES`. By default, any is drawn.
+        sequence: With a number, every image has the same tissue signals.
     """
 
     def __init__(self, family: str | None = None, sequence: int | None = None) -> None:
@@ -61,9 +65,10 @@ class RandSignald(Randomizable, Transform):
         self.sequence = sequence
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        u = self.R.uniform
-        fields = Fields(self.R, data["grid"])
-        contrast = draw_contrast(self.R if self.sequence is None else np.random.RandomState(self.sequence), self.family)
+        uniform = self.R.uniform
+        fields = NoiseFields(self.R, data["grid"])
+        sequence_random = self.R if self.sequence is None else np.random.RandomState(self.sequence)
+        contrast = draw_contrast(sequence_random, self.family)
         layers = functional.embedding(torch.from_numpy(data["codes"]).int(), torch.from_numpy(contrast.table))
         mixed = torch.tensordot(torch.from_numpy(data["profile"]), layers, 1)
         water, fat, depth, kind = mixed.movedim(-1, 0).contiguous()
@@ -72,19 +77,23 @@ class RandSignald(Randomizable, Transform):
         # At the magic angle cartilage can be nearly as bright as fluid, but it gets there gradually, unlike a defect.
         magic = functional.avg_pool2d(torch.from_numpy(data["magic"]), 3, 1, 1, count_include_pad=False) - 0.4
         room = float(np.log(contrast.fluid / contrast.table[Tissue.CARTILAGE, 0]))
-        change = u(0.08, 0.4) * (fields.smooth(u(12, 30)) - 0.2).clamp(min=-2) + u(0, 1.3 if room > 0 else 0.4) * magic
+        uneven = uniform(0.08, 0.4) * (fields.smooth(uniform(12, 30)) - 0.2).clamp(min=-2)
+        change = uneven + uniform(0, 1.3 if room > 0 else 0.4) * magic
         water = water * (cartilage * change.clamp(max=np.clip(room - 0.1, 0.3, 0.8))).exp()
-        texture = 0.7 * fields.smooth(1, u(0.8, 3), u(0.8, 1.6)) + 0.7 * fields.smooth(u(3, 9))
-        if u() < MARROW_OEDEMA:
-            blot = (u(1.5, 4) * (fields.smooth(u(14, 35)) + 0.25 * texture - u(0.3, 1.6))).sigmoid()
-            oedema = marrow * blot * min(u(0.3, 1.25), 1)
+        grain = fields.smooth(1, uniform(0.8, 3), uniform(0.8, 1.6))
+        mottle = fields.smooth(uniform(3, 9))
+        texture = 0.7 * grain + 0.7 * mottle
+        if uniform() < MARROW_OEDEMA:
+            blot = (uniform(1.5, 4) * (fields.smooth(uniform(14, 35)) + 0.25 * texture - uniform(0.3, 1.6))).sigmoid()
+            oedema = marrow * blot * min(uniform(0.3, 1.25), 1)
             water = water + oedema * contrast.fluid * (1 + 0.1 * texture)
             fat = fat * (1 - oedema)
-        if u() < 0.2:  # in soft tissue
-            blot = (3 * (fields.smooth(u(8, 25)) + 0.6 * texture - u(0.8, 1.8))).sigmoid()
-            water = water + blot * (1 - marrow) * fat / contrast.table[:, 1].max() * contrast.fluid * u(0.2, 0.7)
-        if contrast.table[:, 1].max() < 0.5 and u() < 0.4:
-            fat = fat * (u(0.1, 0.75) * fields.smooth(u(40, 80))).exp()
-        fat = shifted(fat, u(-MAX_SHIFT_PIXELS, MAX_SHIFT_PIXELS), self.R.randint(1, 3))
+        brightest_fat = contrast.table[:, 1].max()
+        if uniform() < 0.2:  # oedema in soft tissue
+            blot = (3 * (fields.smooth(uniform(8, 25)) + 0.6 * texture - uniform(0.8, 1.8))).sigmoid()
+            water = water + blot * (1 - marrow) * fat / brightest_fat * contrast.fluid * uniform(0.2, 0.7)
+        if brightest_fat < 0.5 and uniform() < 0.4:  # its suppression is uneven
+            fat = fat * (uniform(0.1, 0.75) * fields.smooth(uniform(40, 80))).exp()
+        fat = roll_by(fat, uniform(-MAX_SHIFT_PIXELS, MAX_SHIFT_PIXELS), self.R.randint(1, 3))
         image = (water - fat).abs() if contrast.is_opposed else water + fat
         return data | {"image": image * (1 + depth * texture).clamp(min=0), "levels": contrast.table[:, :2].sum(1)}

@@ -13,8 +13,10 @@ from susan.knee.simulation.tissues import PER_LABEL, SPACING, Tissue, TissueMap
 THIN_SHARE = 0.25  # of patches come from scans with thin slices
 
 
-def cut(tissue: TissueMap, centres: np.ndarray, thickness_mm: float, rows: slice, columns: slice) -> dict[str, Any]:
-    """The entries of slices at the map's `centres`.
+def cut_slices(
+    tissue: TissueMap, centres: np.ndarray, thickness_mm: float, rows: slice, columns: slice
+) -> dict[str, Any]:
+    """Return the data dictionary's entries for slices at the map's `centres`.
 
     "codes" is the part of the map that they excite, and "profile" how much each layer of it adds to each slice.
     """
@@ -41,9 +43,12 @@ def _on_lattice(pixels: slice) -> np.ndarray:
 
 
 class RandSlicesd(Randomizable, Transform):
-    """Cuts `slices` neighbouring squares of "size" pixels from "tissue", mostly near the joint.
+    """Cuts neighbouring squares of "size" pixels from "tissue", mostly near the joint, as `cut_slices` does.
 
     They are 2.4 to 6 mm apart, as an inferer takes them from any scan, and thin or thick, with or without gaps.
+
+    Args:
+        slices: How many are cut.
     """
 
     def __init__(self, slices: int) -> None:
@@ -61,9 +66,8 @@ class RandSlicesd(Randomizable, Transform):
         joint = np.linalg.inv(tissue.grid.affine)[:3, 3]
         middle = random.randint(depth) if kind < 0.15 else random.choice(tissue.labelled_slices)
         if kind > 0.5 and tissue.grid.plane != "sagittal":  # most such slices would miss the cartilage
-            middle = int(
-                np.clip(random.normal(joint[0] + (5 if tissue.grid.plane == "axial" else -5), 14), 0, depth - 1)
-            )
+            cartilage = joint[0] + (5 if tissue.grid.plane == "axial" else -5)
+            middle = int(np.clip(random.normal(cartilage, 14), 0, depth - 1))
         centres = middle + step * (np.arange(self.slices) - self.slices // 2)
         # At the end of a scan, the outermost slice stands in for those beyond.
         first, last = (random.choice([-self.slices * step, 0, -step], p=[0.88, 0.07, 0.05]) for _ in range(2))
@@ -72,4 +76,4 @@ class RandSlicesd(Randomizable, Transform):
         corner = random.normal(joint[1:] - (12, 0), spread) - size / 2
         top, left = np.clip(corner, 0, np.array(sides) - size).astype(int)
         box = slice(top, top + size), slice(left, left + size)
-        return data | cut(tissue, centres.clip(inside[0], inside[-1]), thickness, *box)
+        return data | cut_slices(tissue, centres.clip(inside[0], inside[-1]), thickness, *box)

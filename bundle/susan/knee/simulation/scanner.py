@@ -14,7 +14,7 @@ from susan.knee.simulation.stacks import LAYERS, Stacks
 from susan.knee.simulation.tissues import Tissue
 
 
-class Scanned(NamedTuple):
+class ScannedStacks(NamedTuple):
     image: Tensor  # (stack, slice, row, column)
     joint: Joint
 
@@ -34,10 +34,10 @@ class FineScanner:
         draws: Draws,
         generator: torch.Generator,
         holes_mm: Tensor | None = None,
-    ) -> Scanned:
+    ) -> ScannedStacks:
         """`generator` gives the noise, and `draws` all else. `holes_mm` is as in `draw_joint`."""
         joint = draw_joint(stacks, self.joint, draws, holes_mm)
         signal = excite(stacks, joint, sequences, self.signal, draws)
         level = sequences.cartilage.maximum(0.5 * sequences.fat(Tissue.FAT))
         marrow = joint.marrow[:, LAYERS // 2 :: LAYERS]
-        return Scanned(acquire(signal, level, marrow, stacks.pixel_mm, self.acquisition, draws, generator), joint)
+        return ScannedStacks(acquire(signal, level, marrow, stacks.pixel_mm, self.acquisition, draws, generator), joint)

@@ -20,7 +20,7 @@ FLEXION_SHARES = (0, 1, 0.6)
 
 
 @dataclass(eq=False)
-class PlacedBone:
+class BoneFields:
     """The template's coordinates and `dipolar` are on the coarse lattice, and the rest on the fine one."""
 
     points: Tensor
@@ -30,7 +30,10 @@ class PlacedBone:
 
 
 class Skeleton:
-    """`to_frame` takes the canvas's voxel indices to the knee frame. `flexion` is in radians."""
+    """Lays the bones of one knee on a canvas, as fields.
+
+    `to_frame` takes the canvas's voxel indices to the knee frame. `flexion` is in radians.
+    """
 
     def __init__(self, canvas: Canvas, model: ShapeModel, knee: Knee, to_frame: np.ndarray, flexion: float) -> None:
         self.model = model
@@ -44,29 +47,29 @@ class Skeleton:
 
         self.bones = []
         self.has_own_menisci = knee.menisci is not None
-        own_menisci = _menisci(model) if knee.menisci is None else knee.menisci
+        own_menisci = _tall_menisci(model) if knee.menisci is None else knee.menisci
         for index, bone in enumerate(model.bones):
             points = on_lattice(bone.warped(apply_affine(self._straighten[index], frame), knee.warps[index]))
             layers = [bone.field, bone.spread(knee.thickness[index]), *([own_menisci] if index == 1 else [])]
-            distance, thickness, *menisci = _sampled(np.stack(layers), canvas.fine(points))
+            distance, thickness, *menisci = _sample_template(np.stack(layers), canvas.fine(points))
             # Beside the template's grid, its distances stop growing.
             beside = sum(
                 (points[axis] - points[axis].clamp(CORNER[axis], CORNER[axis] + SHAPE[axis])).abs() for axis in (0, 1)
             )
             coarse = canvas.coarse(points)
             distance = distance + canvas.fine(torch.as_tensor(beside))
-            self.bones.append(PlacedBone(coarse, _sampled(_dipolar(bone), coarse)[0], distance, thickness))
+            self.bones.append(BoneFields(coarse, _sample_template(_dipolar(bone), coarse)[0], distance, thickness))
             if menisci:
                 self.menisci = menisci[0]
         self.leg = canvas.coarse(on_lattice(self._along_leg(frame)))
 
     def landmark(self, bone: int, point: np.ndarray | tuple[float, ...]) -> np.ndarray:
-        """Where a point of the template lies in the coordinates of `leg`."""
+        """Return where a point of the template lies in the coordinates of `leg`."""
         straight = self.model.bones[bone].unwarped(np.array([point], float), self.knee.warps[bone])
         return self._along_leg(apply_affine(np.linalg.inv(self._straighten[bone]), straight))[0]
 
     def _along_leg(self, points: np.ndarray) -> np.ndarray:
-        """Coordinates in which the leg is straight again."""
+        """Return the points in coordinates in which the leg is straight again."""
         below = 0.5 - 0.5 * np.tanh((points[:, 2:] - 10) / 25)
         return points + below * (apply_affine(self._straighten[1], points) - points)
 
@@ -76,7 +79,7 @@ def _turn(angle: float, centre: tuple[int, ...]) -> np.ndarray:
     return from_matvec(matrix, centre - matrix @ centre)
 
 
-def _sampled(volumes: np.ndarray, points: Tensor) -> Tensor:
+def _sample_template(volumes: np.ndarray, points: Tensor) -> Tensor:
     where = (points.movedim(0, -1) - torch.tensor(CORNER).float()) * torch.tensor(2 / (np.array(SHAPE) - 1)).float() - 1
     turned = torch.from_numpy(volumes).permute(0, 3, 2, 1)
     return functional.grid_sample(turned[None], where[None], padding_mode="border", align_corners=True)[0]
@@ -89,6 +92,6 @@ def _dipolar(bone: Bone) -> np.ndarray:
 
 
 @cache
-def _menisci(model: ShapeModel) -> np.ndarray:
-    """Taller than the mean, so that they fill the space between any two cartilages."""
+def _tall_menisci(model: ShapeModel) -> np.ndarray:
+    """Return menisci that are taller than the mean, so that they fill the space between any two cartilages."""
     return ndimage.minimum_filter1d(model.menisci, 3, axis=2, origin=0)

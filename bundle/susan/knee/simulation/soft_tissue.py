@@ -35,7 +35,7 @@ ARTERY = np.array([(-199, 12, -18, 2, 2), (-50, 10, -28, 3, 3), (-5, 6, -28, 3.3
 
 
 def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
-    """Skin, fat, muscles, vessels and tendons. Returns the coordinates that they were drawn in."""
+    """Paint skin, fat, muscles, vessels and tendons, and return the coordinates that they were drawn in."""
     random = canvas.random
     uniform = canvas.random.uniform
     sway = canvas.coarse(torch.stack([canvas.noise(skeleton.leg[:, ::2, ::2, ::2], 35, 35, 60) for _ in range(3)]))
@@ -86,7 +86,7 @@ def paint_leg(canvas: Canvas, skeleton: Skeleton, from_bones: Tensor) -> Tensor:
 
 
 def _extensors(skeleton: Skeleton, clearance_mm: float) -> list[np.ndarray]:
-    """The patellar and quadriceps tendons, which follow the patella."""
+    """Return the sections of the patellar and quadriceps tendons, which follow the patella."""
     nodes = skeleton.model.bones[2].nodes
     order = nodes[:, 2].argsort()
     apex, base = (skeleton.landmark(2, nodes[part].mean(0)) for part in (order[:60], order[-150:]))

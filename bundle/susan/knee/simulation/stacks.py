@@ -38,7 +38,7 @@ class Stacks:
 
     @cached_property
     def points(self) -> Tensor:
-        """The lattice, as (stack, layer, row, column, 3)."""
+        """Return the lattice, as (stack, layer, row, column, 3)."""
         device = self.centres.device
         within = (torch.arange(LAYERS, device=device) - (LAYERS - 1) / 2) / LAYERS
         depths = (self.offsets_mm[:, :, None] + self.thickness_mm[:, None, None] * within).flatten(1)
@@ -84,7 +84,7 @@ class Stacks:
 
 
 def _on_device(knee: TissueMap, device: torch.device) -> tuple[Tensor, ...]:
-    """The fields, surroundings and codes, which go to a device once and stay as long as the knee does."""
+    """Return the fields, surroundings and codes, which go to a device once and stay as long as the knee does."""
     if device not in knee.own_layers.copies:
         arrays = (knee.own_layers.fields, knee.own_layers.surroundings, knee.codes)
         knee.own_layers.copies[device] = tuple(torch.from_numpy(array).to(device) for array in arrays)
@@ -93,6 +93,6 @@ def _on_device(knee: TissueMap, device: torch.device) -> tuple[Tensor, ...]:
 
 @cache
 def _spreading(knots: int, size: int, device: torch.device) -> Tensor:
-    """The (knot, pixel) weights of linear interpolation."""
+    """Return the (knot, pixel) weights of linear interpolation."""
     offsets = torch.linspace(0, knots - 1, size, device=device) - torch.arange(knots, device=device)[:, None]
     return (1 - offsets.abs()).clamp(min=0)

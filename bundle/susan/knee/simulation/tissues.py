@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import torch
 
 from susan.io.geometry import Grid
 from susan.knee.shape.template import BONES
@@ -69,7 +69,9 @@ class Layers:
 
     fields: np.ndarray
     surroundings: np.ndarray
-    copies: dict[Any, tuple[Any, ...]] = field(default_factory=dict)  # the arrays as tensors, by device
+    copies: dict[torch.device, tuple[torch.Tensor, ...]] = field(
+        default_factory=dict
+    )  # the arrays as tensors, by device
 
 
 @dataclass(eq=False)
@@ -92,7 +94,7 @@ class TissueMap:
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """Of each code in the volume."""
+        """Each code fills this share of the volume."""
         some = self.codes[::4, ::4, ::4].ravel()
         return np.bincount(some, minlength=256) / len(some)
 
@@ -102,6 +104,6 @@ class TissueMap:
 
     @cached_property
     def cartilage_sites(self) -> list[np.ndarray]:
-        """Voxels spread evenly over the femoral, the tibial and the patellar cartilage."""
+        """These voxels are spread evenly over the femoral, the tibial and the patellar cartilage."""
         labels = self.codes[:, ::2, ::2] // PER_LABEL
         return [np.argwhere(labels == bone + 1) * (1, 2, 2) for bone in BONES]
