@@ -84,7 +84,7 @@ class CaseEvaluator:
         self.kind = kind
         self.workers = 1 if self.device.type == "mps" else workers  # MPS aborts when several threads use it
         self.launch = launch or find_launch()
-        self.part = Part.parse(self.launch.part).divided(ranks.rank(), ranks.count())
+        self.part = Part.parse(self.launch.part).divide(ranks.rank(), ranks.count())
         self._memory = MemoryBudget()
 
     def run(self) -> Outcome:

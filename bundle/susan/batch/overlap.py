@@ -12,8 +12,9 @@ import torch
 from susan.io.geometry import Grid
 from susan.workers import MOST_WORKERS, in_order
 
-ROOM_BYTES = 2e9  # for the cases at work: two 3D scans of a knee
-VOXEL_BYTES, SLICE_MM2_BYTES = 12, 170  # what a case takes, by its voxels and by the area of its slices
+BUDGET_BYTES = 2e9  # for the cases at work: two 3D scans of a knee
+VOXEL_BYTES = 12  # what a case takes for each voxel
+SLICE_MM2_BYTES = 170  # and for each square millimetre of its slices
 Result = TypeVar("Result")
 
 
@@ -26,10 +27,11 @@ class MemoryBudget:
 
     @contextmanager
     def taken_by(self, grid: Grid) -> Iterator[None]:
+        """Wait until there is memory for a scan on `grid`, and hold it meanwhile."""
         pixel_mm2 = np.delete(grid.spacing, grid.slice_axis).prod()
         need = int(np.prod(grid.shape, dtype=float) * (VOXEL_BYTES + SLICE_MM2_BYTES * pixel_mm2))
         with self._changed:
-            self._changed.wait_for(lambda: not self._taken or self._taken + need <= ROOM_BYTES)
+            self._changed.wait_for(lambda: not self._taken or self._taken + need <= BUDGET_BYTES)
             self._taken += need
         try:
             yield

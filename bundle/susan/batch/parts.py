@@ -9,31 +9,35 @@ from pathlib import Path
 from filelock import FileLock
 
 from susan.errors import UsageError
-from susan.io.atomic import STATE_FOLDER, gate, held_locks, locked
+from susan.io.atomic import STATE_FOLDER, gate_lock, held_locks, locked
 
 
 @dataclass(frozen=True)
 class Part:
+    """A process works on every `count`th case, beginning with case `number`, counted from 1."""
+
     number: int = 1
     count: int = 1
 
     @classmethod
     def parse(cls, text: object) -> "Part":
+        """Return the part that K/N stands for, or all the cases where there is no text."""
         found = re.fullmatch(r"(\d+)/(\d+)", str(text or "1/1"))
         if not found or not 1 <= int(found[1]) <= int(found[2]):
             raise UsageError(f"--part takes K/N, with K from 1 to N, as in 3/10; got {str(text)!r}")
         return cls(int(found[1]), int(found[2]))
 
-    def divided(self, index: int, count: int) -> "Part":
-        """One of so many parts of this part, from 0."""
+    def divide(self, index: int, count: int) -> "Part":
+        """Divide this part into `count` parts, and return the one at `index`, counted from 0."""
         return Part(self.number + index * self.count, self.count * count)
 
     def takes(self, position: int) -> bool:
+        """Say whether the case at `position`, counted from 0, belongs to this part."""
         return position % self.count == self.number - 1
 
 
 class FolderLease:
-    """One part's hold on a folder. Other parts of as many may hold it too, and nothing else."""
+    """Holds a folder for one part. The other parts of as many may hold it too, and nothing else may."""
 
     def __init__(self, folder: Path, part: Part) -> None:
         self.folder = folder
@@ -46,10 +50,10 @@ class FolderLease:
             yield
 
     def alone(self) -> FileLock:
-        """Within it, no other part starts or ends."""
-        return gate(self.folder)
+        """Return a lock within which no other part starts or ends."""
+        return gate_lock(self.folder)
 
     def end(self) -> bool:
-        """Call it `alone`. Returns whether this was the last part at work."""
+        """Release the folder, and say whether this was the last part at work. Call it within `alone`."""
         self._lock.release()
         return not held_locks(self.folder / STATE_FOLDER)

@@ -17,7 +17,7 @@ from susan.batch.identities import seal
 from susan.batch.parts import Part
 from susan.batch.sameness import Sample
 from susan.cases.provenance import masks_without_records
-from susan.cases.records import FORMAT, name_digest, read_record, record_path, records
+from susan.cases.records import FORMAT, name_digest, read_record, read_records, record_path
 from susan.cases.selection import NO_SCANS
 from susan.doubts import Cause, Doubt, Verdict
 from susan.errors import ScanError, SkippedScan, UsageError, describe_failure, unwrapped
@@ -165,7 +165,7 @@ class Batch:
     def finish(self, done: list[Row]) -> list[Row]:
         """Write results.csv: the cases that were `done`, and those of earlier calls whose file is still there."""
         rows = {row.case + self.suffix: row for row in done if not row.is_stranger}
-        for record in records(self.folder):
+        for record in read_records(self.folder):
             row = Row(**record["row"])
             if (row.mask not in rows or rows[row.mask].status == "skipped") and (self.folder / row.mask).exists():
                 rows[row.mask] = replace(row, subject=row.subject or row.case)
@@ -180,7 +180,7 @@ class Batch:
 
     def seal_records(self) -> None:
         """Seal the digests in the records of a batch that was anonymised before 0.7.0."""
-        for record in list(records(self.folder)):
+        for record in list(read_records(self.folder)):
             if not record.get("is_sealed"):
                 record |= {"origin": self._seal(record["origin"]), "scan": self._seal(record["scan"])}
                 record |= {"key": None, "is_sealed": True}
@@ -274,7 +274,7 @@ def trained_on(path: Path) -> dict[Path, str]:
     """Return "with labels" or "unlabelled" for each mask whose model had seen its scan. `path` is in a batch folder."""
     found = {}
     for folder in (path.resolve(), *path.resolve().parents):
-        for record in records(folder):
+        for record in read_records(folder):
             # Records from before 0.7.0 say it only in their notes.
             older = (side for side, note in TRAINED_ON.items() if note in record["row"]["notes"])
             if side := record.get("trained_on", next(older, "")):

@@ -9,16 +9,21 @@ from susan.cases.records import FORMAT, name_digest, read_record, record_path
 from susan.io.atomic import STATE_FOLDER, write_bytes, write_json
 from susan.io.case import Case, file_digest
 
-MASK_SUFFIX, SLICER_SUFFIX = "_seg.nii.gz", ".seg.nrrd"
+MASK_SUFFIX = "_seg.nii.gz"
+SLICER_SUFFIX = ".seg.nrrd"
 RELAXATION_SUFFIXES = {"t2": "_T2map.nii.gz", "t2star": "_T2starmap.nii.gz"}
 
 
 def update_copies(
     folder: Path, case: str, formats: Collection[str], encode: Callable[[set[str]], dict[str, bytes]]
 ) -> list[str]:
-    """`encode` gives the files of some formats, by suffix. Formats of earlier calls are kept up too.
+    """Write a case's mask in those `formats`, and in those of earlier calls, where the files are out of date.
 
-    Returns the names of the files that are kept because they are not ours.
+    Args:
+        encode: Gives the files of some formats, by their suffixes.
+
+    Returns:
+        The names of the files that are left as they are, because they are not ours.
     """
     path = _record_path(folder, case)
     mask = folder / (case + MASK_SUFFIX)
@@ -27,20 +32,20 @@ def update_copies(
     if not wanted:
         return []
 
-    def state(suffix: str) -> str | None:
+    def digest_of(suffix: str) -> str | None:
         return _digest(folder / (case + suffix))
 
     def is_ours(suffix: str) -> bool:
-        return state(suffix) in (None, record["files"].get(suffix), record["replaces"].get(suffix))
+        return digest_of(suffix) in (None, record["files"].get(suffix), record["replaces"].get(suffix))
 
     # A DICOM segmentation also depends on the scan's files, and the names on the model.
     made_from = read_record(record_path(folder, case + MASK_SUFFIX)).get("key")
     files = record["files"]
     source = [_digest(mask), made_from] if mask.exists() else None
-    is_whole = all(state(suffix) == digest or not is_ours(suffix) for suffix, digest in files.items())
+    is_whole = all(digest_of(suffix) == digest or not is_ours(suffix) for suffix, digest in files.items())
     if not (is_whole and source == record["mask"] and wanted == set(record["formats"])):
         contents = encode(wanted) if source else {}
-        ours = {suffix: state(suffix) for suffix in files | contents if is_ours(suffix)}
+        ours = {suffix: digest_of(suffix) for suffix in files | contents if is_ours(suffix)}
         files = {suffix: hashlib.sha256(content).hexdigest() for suffix, content in contents.items()}
         # As for a mask, the record goes first and names the old files too.
         record = {"format": FORMAT, "formats": sorted(wanted), "mask": source, "files": files, "replaces": ours}
@@ -54,7 +59,10 @@ def update_copies(
 
 
 def without_copies(cases: list[Case]) -> list[Case]:
-    """Of a batch's mask and its Slicer file, only the one that was edited, or else the mask. Both, if both were."""
+    """Of a batch's mask and its Slicer file, keep the one that was edited, or else the mask.
+
+    If both were edited, both are kept.
+    """
     dropped = set()
     paths = {case.path for case in cases}
     for path in (path for path in paths if path.name.endswith(SLICER_SUFFIX)):
@@ -71,7 +79,7 @@ def without_copies(cases: list[Case]) -> list[Case]:
 
 
 def is_unedited_copy(folder: Path, case: str, mask_digest: str) -> bool:
-    """Whether the case's Slicer file stands as it was written from that mask."""
+    """Say whether the case's Slicer file stands as it was written from that mask."""
     record = read_record(_record_path(folder, case))
     if not record:
         return False

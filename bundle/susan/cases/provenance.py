@@ -6,7 +6,7 @@ from typing import Any
 
 from susan.cases.copies import MASK_SUFFIX, SLICER_SUFFIX, is_unedited_copy, without_copies
 from susan.cases.ratings import Ratings, read_ratings
-from susan.cases.records import read_record, record_path, records
+from susan.cases.records import read_record, read_records, record_path
 from susan.doubts import Doubt
 from susan.io.case import CORRECTED, Case, file_digest
 from susan.io.geometry import Slicing
@@ -39,7 +39,7 @@ def with_ratings(masks: list[Case], folder: Path) -> list[Case]:
 
 def batch_masks(folder: Path) -> list[tuple[Case, Record]]:
     """Return the masks that are still in a batch folder, by name, each with its rating and its record."""
-    found = [(mask, record) for record in records(folder) if (mask := batch_mask(folder, record))]
+    found = [(mask, record) for record in read_records(folder) if (mask := batch_mask(folder, record))]
     found.sort(key=lambda one: one[0].name)
     masks = with_ratings([mask for mask, _ in found], folder)
     return [(mask, record) for mask, (_, record) in zip(masks, found, strict=True)]

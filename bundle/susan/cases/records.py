@@ -13,15 +13,21 @@ FORMAT = 1
 
 
 def record_path(folder: Path, name: str) -> Path:
+    """Return the path of the record of the output with that `name`."""
     return folder / STATE_FOLDER / f"{name_digest(name)}.json"
 
 
-def records(folder: Path) -> Iterator[dict[str, Any]]:
+def read_records(folder: Path) -> Iterator[dict[str, Any]]:
+    """Yield every record of an output folder that can be read."""
     return filter(None, map(read_record, (folder / STATE_FOLDER).glob("*.json")))
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """Without a readable record, an output counts as the user's own."""
+    """Return a record, or an empty one where it cannot be read. Its output then counts as the user's own.
+
+    Raises:
+        UsageError: Where a newer release wrote it.
+    """
     try:
         record = read_json(path)
     except (FileNotFoundError, NotADirectoryError, PermissionError, ValueError):
@@ -32,5 +38,5 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def name_digest(path: Path | str) -> str:
-    """Paths can name patients, so records hold this instead."""
+    """Return the hash that records hold in place of a path, as paths can name patients."""
     return hashlib.sha256(os.fsencode(path)).hexdigest()

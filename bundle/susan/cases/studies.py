@@ -19,21 +19,22 @@ from susan.io.nifti import encode_nifti
 from susan.io.volume import Volume
 
 DATASTORE = "datastore_v2.json"
-RECORDS, TAGS = "susan", ("original", "final")
+RECORDS = "susan"  # the folder of our own records
+TAGS = ("original", "final")  # the folders of predictions and of corrections
 EXTENSION = ".nii.gz"
 NAME_LENGTH = 80
 
 
 def studies_root(path: Path) -> Path | None:
-    """The studies folder that `path` is, or in whose labels it lies."""
+    """Return the studies folder that `path` is, or in whose labels it lies, if there is one."""
     candidates = [path, *(one.parent for one in (path, *path.parents[:2]) if one.name == "labels")]
     return next((one for one in candidates if (one / DATASTORE).is_file()), None)
 
 
 def studies_cases(root: Path, found: list[Case]) -> list[Case]:
-    """Gives the files that were `found` the names of their cases, and leaves one mask a case: the last correction."""
-    objects = _read(root)["objects"]
-    records = _records(root)
+    """Give the files that were `found` the names of their cases, and leave one mask a case: the last correction."""
+    objects = _read_datastore(root)["objects"]
+    records = _read_records(root)
     cases = []
     masks = defaultdict(list)
     for case in found:
@@ -51,8 +52,8 @@ def studies_cases(root: Path, found: list[Case]) -> list[Case]:
 
 
 def studies_labels(root: Path) -> set[str]:
-    """The names of the labels in the batches that went into it."""
-    return {name for about in _records(root).values() for name in about["labels"]}
+    """Return the names of the labels in the batches that went into a studies folder."""
+    return {name for about in _read_records(root).values() for name in about["labels"]}
 
 
 class Studies:
@@ -63,12 +64,12 @@ class Studies:
         if root.is_file() or (not (root / DATASTORE).exists() and any(root.glob("[!.]*"))):
             raise UsageError(f"STUDIES is a new folder, or one of MONAI Label's; got {root}")
         root.mkdir(parents=True, exist_ok=True)
-        self._known = {about["name"]: (key, about) for key, about in _records(root).items()}
+        self._known = {about["name"]: (key, about) for key, about in _read_records(root).items()}
         self._added: dict[str, dict[str, Any]] = {}
         self.save()
 
     def about(self, name: str) -> dict[str, Any]:
-        """What is recorded of a case that is here."""
+        """Return what is recorded of a case, or nothing where its scan is not here."""
         key, about = self._known.get(name, ("", {}))
         return about if (self.root / (key + EXTENSION)).exists() else {}
 
@@ -76,9 +77,16 @@ class Studies:
         return bool(self._masks(self._known[name][0], "final"))
 
     def add(self, about: dict[str, Any], scan: Volume, mask: Volume) -> None:
-        """`about` has the case's "name", "status" and "labels", and whatever else is to be kept."""
+        """Write a case's scan and mask.
+
+        `about` has the case's "name", "status" and "labels", and whatever else is to be kept.
+
+        Raises:
+            ScanError: Where the mask is a correction, and the case was corrected here too.
+        """
         plain = re.sub(r"[^A-Za-z0-9_]+", "-", about["name"])[-NAME_LENGTH:]  # MONAI Label cuts ids at a dot
-        key, before = self._known.get(about["name"], (f"{about['status']}-{len(self._known) + 1:05}-{plain}", {}))
+        new_key = f"{about['status']}-{len(self._known) + 1:05}-{plain}"
+        key, before = self._known.get(about["name"], (new_key, {}))
         content = encode_nifti(mask)
         ours = before.get("written", [])
         is_correction = about["status"] == CORRECTED
@@ -91,7 +99,7 @@ class Studies:
         self._known[about["name"]] = (key, about)
         self._added[key] = about
         write_bytes(self.root / (key + EXTENSION), encode_nifti(scan))
-        for tag in TAGS[: 1 + is_correction]:
+        for tag in TAGS if is_correction else ("original",):
             if tag not in edited:
                 write_bytes(self.root / "labels" / tag / (key + EXTENSION), content)
         write_json(self.root / RECORDS / f"{key}.json", about)
@@ -100,7 +108,7 @@ class Studies:
         """Tell MONAI Label of the added cases. If it writes over this, it still finds their files."""
         now = int(time.time())
         with FileLock(self.root / ".lock"):  # the server's own
-            store = _read(self.root)
+            store = _read_datastore(self.root)
             for key, about in self._added.items():
                 info = {"name": key + EXTENSION, "ts": now}
                 entry = store["objects"].setdefault(key, {"image": {"ext": EXTENSION, "info": info}, "labels": {}})
@@ -118,7 +126,7 @@ class Studies:
         return [path for path in paths if path.exists()]
 
 
-def _read(root: Path) -> dict[str, Any]:
+def _read_datastore(root: Path) -> dict[str, Any]:
     if not (root / DATASTORE).exists():
         return {"name": "SUSAN", "description": "Masks to review", "images_dir": ".", "objects": {}}
     try:
@@ -127,8 +135,8 @@ def _read(root: Path) -> dict[str, Any]:
         raise UsageError(f"{root / DATASTORE} is damaged, or MONAI Label is writing it just now") from None
 
 
-def _records(root: Path) -> dict[str, dict[str, Any]]:
-    """They are not kept in MONAI Label's index, which a running server writes over."""
+def _read_records(root: Path) -> dict[str, dict[str, Any]]:
+    """Return our records by their keys. MONAI Label's index cannot hold them, as a server writes over it."""
     return {path.stem: record for path in (root / RECORDS).glob("[!.]*.json") if (record := read_record(path))}
 
 

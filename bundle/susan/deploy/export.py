@@ -9,7 +9,7 @@ from susan.io.atomic import read_json, write_bytes
 from susan.reports.page import render
 from susan.runtime.installation import BUNDLE_ROOT
 from susan.runtime.model import BUNDLE_FILES, check_format, weights_digest
-from susan.training.run_folder import UNFINISHED, flattened
+from susan.training.run_folder import UNFINISHED, flatten_config
 
 
 def export_run(run: Path, file: Path) -> None:
@@ -46,7 +46,7 @@ def export_run(run: Path, file: Path) -> None:
 
 
 def _refuse_paths(config: Path) -> None:
-    for key, value in flattened(read_json(config)):
+    for key, value in flatten_config(read_json(config)):
         if any(kind(str(value)).is_absolute() for kind in (PurePosixPath, PureWindowsPath)):
             raise UsageError(f"{key} in {config} is a path, which may name a patient; take it out")
 

@@ -21,10 +21,16 @@ logger = logging.getLogger(__name__)
 
 
 def fine_tune() -> Outcome | None:
-    """Does nothing unless MONAI Label runs the config, which shows in its lists of scans.
+    """Train the served bundle on the corrected masks, if MONAI Label runs the config.
 
     Slicer asks for every item of the config, each of which would train on the demo cohort. So this item comes first,
     and marks all others as done.
+
+    Returns:
+        How the training ended, or None where something else runs the config.
+
+    Raises:
+        UsageError: Where no corrected mask was submitted, or the served bundle is the shipped one.
     """
     launch = find_launch()
     if not launch.is_from_monai_label:
@@ -38,7 +44,8 @@ def fine_tune() -> Outcome | None:
         raise UsageError("Train needs corrected masks that were submitted to a local studies folder")
     if root == BUNDLE_ROOT.resolve():
         raise UsageError("Train would overwrite the shipped weights; serve a copy, as `susan label` does")
-    outcome = _learn(root, studies, STEPS_AN_EPOCH * int(config["train"]["trainer"]["max_epochs"]), config["device"])
+    steps = STEPS_AN_EPOCH * int(config["train"]["trainer"]["max_epochs"])
+    outcome = _learn(root, studies, steps, config["device"])
     logger.info("%s", outcome)
     return outcome
 
@@ -59,7 +66,8 @@ def _learn(root: Path, studies: Path, steps: int, device: str) -> Outcome:
         }
         outcome = workflow(recipe_configs("fine_tune"), source_dir=studies, **shared).execute()
     write_bytes(folder / "previous.pt", (root / WEIGHTS["target"]).read_bytes())
-    if has_two_stages := bool(model.get("cartilage_def")):
+    has_two_stages = bool(model.get("cartilage_def"))
+    if has_two_stages:
         write_bytes(folder / "previous_cartilage.pt", (root / SECOND_STAGE).read_bytes())
     write_bytes(folder / "report.html", (run / "report.html").read_bytes())
     if outcome.warnings and not model["model_doubts"]:  # one that had collapsed keeps its doubts, and may as well learn
@@ -74,7 +82,7 @@ def _learn(root: Path, studies: Path, steps: int, device: str) -> Outcome:
 
 
 def _remember(path: Path, run: dict[str, Any]) -> None:
-    """So that the model recognises the scans that it has learned."""
+    """Add a run's scans to the model's record, so that it recognises those that it has learned."""
     record: Any = read_json(path) if path.exists() else {"format": FORMAT, "scans": {"source": [], "target": []}}
     images = sorted({*record.get("source_images", []), *run["source_images"]})
     write_json(path, record | {"source_images": images})

@@ -22,7 +22,11 @@ logger = logging.getLogger(__name__)
 
 
 def serve(studies: Path, model: Path | None, app: Path, port: int, trust_code: bool = False) -> None:
-    """Serve until the user interrupts it."""
+    """Serve the studies and a copy of the model, which is kept in `app`, until the user interrupts it.
+
+    Raises:
+        UsageError: Where MONAI Label is not installed, the port is taken, or a folder or the model cannot be used.
+    """
     stock = _stock_app()
     if not studies.is_dir():
         raise UsageError(f"STUDIES is a folder of NIfTI or NRRD scans, as `susan review` writes it; got {studies}")
@@ -55,7 +59,7 @@ def serve(studies: Path, model: Path | None, app: Path, port: int, trust_code: b
 
 
 def copy_bundle(model: Path | None, copy: Path) -> None:
-    """A copy that is there stays as it is, since it may have been trained."""
+    """Copy a model's bundle. A copy of it that is there stays as it is, since it may have been trained."""
     source = model or BUNDLE_ROOT
     origin = copy / "origin.json"
     digest = weights_digest(source)
@@ -102,7 +106,7 @@ def _show_labels(configs: Path, wanted: Collection[str]) -> None:
 
 
 def _shut_out_web_pages(port: int) -> None:
-    """By default, any page that is open in a browser could read the scans."""
+    """Answer this machine's own address alone. By default, any page in a browser could read the scans."""
     from monailabel.config import settings
     from starlette.middleware.trustedhost import TrustedHostMiddleware
 

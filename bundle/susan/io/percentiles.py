@@ -6,10 +6,14 @@ SAMPLE = 100_000
 
 
 def end_percentiles(array: np.ndarray, percent: float) -> tuple[float, float]:
-    """As np.percentile at `percent` and 100 less that, of finite values. A sample shows which are worth sorting."""
+    """Return what np.percentile gives at `percent` and at 100 less that. The values must be finite.
+
+    A sample shows which of them are worth sorting.
+    """
     flat = array.ravel("K")
     rank = (len(flat) - 1) * percent / 100
-    bounds = np.percentile(flat[:: len(flat) // SAMPLE | 1], [min(3 * percent, 50), max(100 - 3 * percent, 50)])
+    odd_step = len(flat) // SAMPLE | 1
+    bounds = np.percentile(flat[::odd_step], [min(3 * percent, 50), max(100 - 3 * percent, 50)])
     found = []
     for sign, bound, beyond in zip((1, -1), bounds.astype(flat.dtype), (np.less, np.greater), strict=True):
         tail = np.sort(sign * flat[beyond(flat, bound)])

@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 
 Code = tuple[str, str]  # of SNOMED CT, with its meaning
-STRUCTURE, TISSUE = ("123037004", "Anatomical Structure"), ("85756007", "Tissue")
-TIBIA, PATELLA, CARTILAGE = ("12611008", "Tibia"), ("64234005", "Patella"), ("309312004", "Cartilage")
-MENISCUS, KNEE = ("74135004", "Meniscus"), ("72696002", "Knee")
+STRUCTURE = ("123037004", "Anatomical Structure")
+TISSUE = ("85756007", "Tissue")
+TIBIA = ("12611008", "Tibia")
+PATELLA = ("64234005", "Patella")
+CARTILAGE = ("309312004", "Cartilage")
+MENISCUS = ("74135004", "Meniscus")
+KNEE = ("72696002", "Knee")
 TERMS: dict[str, tuple[Code, Code, Code | None]] = {
     "femur": (STRUCTURE, ("71341001", "Femur"), None),
     "femoral cartilage": (TISSUE, CARTILAGE, ("310652005", "Distal femur")),
@@ -26,5 +30,5 @@ class Segment:
 
     @property
     def terms(self) -> tuple[Code, Code, Code | None]:
-        """Category, type and region. Any label that is not a knee's is just tissue."""
+        """Return the category, the type and the region. Any label that is not a knee's is just tissue."""
         return TERMS.get(self.name, (TISSUE, TISSUE, None))

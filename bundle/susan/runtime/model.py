@@ -36,6 +36,7 @@ def save_tensors(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def load_tensors(path: Path) -> dict[str, Any]:
+    """Read a file of tensors onto the CPU without running any code in it, or raise a `SusanError`."""
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # torch raises many kinds for a damaged file
@@ -63,26 +64,32 @@ def weights_digest(root: Path, contrast: str = "target") -> str:
 
 
 def check_format(root: Path) -> None:
+    """Raise a `UsageError` where the bundle at `root` has a format that this release does not read."""
     found = read_json(root / "configs" / "metadata.json").get("susan_format")
     if found != FORMAT:
         raise UsageError(f"{root} has format {found}, and this release of SUSAN reads format {FORMAT}; upgrade it")
 
 
 class Model(Protocol):
-    """What a batch applies."""
+    """A batch applies a model, and records its `digest` with each output."""
 
     @property
     def digest(self) -> str: ...
 
     @property
     def trained_on(self) -> dict[str, str]:
-        """Whether each scan that went into it was "source" or "target", by the scan's hash."""
+        """Say whether each scan that went into it was "source" or "target", by the scan's hash."""
 
     def load(self) -> Any: ...
 
 
 class StoredNetwork:
-    """A `network` with the weights in `path`. They are read on first use, and again once they are replaced."""
+    """Gives a network its weights on first use, and again once their file is replaced.
+
+    Args:
+        network: The untrained network.
+        path: The file of its weights.
+    """
 
     def __init__(self, network: nn.Module, path: Path | str) -> None:
         self.network = network
@@ -91,6 +98,12 @@ class StoredNetwork:
         self._lock = threading.Lock()
 
     def load(self) -> nn.Module:
+        """Return the network, ready for inference.
+
+        Raises:
+            UsageError: Where the file is missing.
+            SusanError: Where it is damaged, or does not fit the network.
+        """
         if not self.path.is_file():
             raise UsageError(f"the model lacks {self.path}; copy its whole folder")
         with self._lock:
@@ -101,7 +114,21 @@ class StoredNetwork:
 
 
 class TrainedModel:
-    """The network for scans of one `contrast`: B for "target", F for "source". Weights load strictly, on first use."""
+    """Gives a bundle's network for scans of one contrast. Its weights load strictly, on first use.
+
+    Args:
+        bundle_root: A run folder, or the shipped bundle.
+        contrast: "target" takes network B, and "source" takes network F.
+        backward: The untrained network B.
+        forward: The untrained network F, or None where the run had no translation.
+        device: Where the network runs.
+        translates: Whether the model is to translate scans, which only a run with F can.
+
+    Raises:
+        UsageError: Where the contrast is neither, or F is needed and missing. On first use, also where the weights are
+            missing or have another format.
+        SusanError: On first use, where the weights are damaged or do not fit the network.
+    """
 
     def __init__(
         self,
@@ -125,7 +152,7 @@ class TrainedModel:
         self._untrained = untrained
 
     @cached_property
-    def network(self) -> Any:
+    def network(self) -> nn.Module:
         if not self.path.is_file():
             raise UsageError(
                 f"there is no trained model at {self.path}. Make one with `susan train`, then give its folder as "
@@ -135,7 +162,7 @@ class TrainedModel:
         load_weights(self.path, self._untrained)
         return self._untrained.to(self.device).eval()
 
-    def load(self) -> Any:
+    def load(self) -> nn.Module:
         return self.network
 
     @cached_property

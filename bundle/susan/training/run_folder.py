@@ -26,10 +26,15 @@ UNFINISHED = "the model's training has not finished"
 
 
 class RunFolder:
-    """`learned` holds the values, known only from the data, that go into the run's inference configs.
+    """Writes a run's configs, checkpoint and weights, and refuses to resume it with other settings or data.
 
-    A run with a `shape_model` is a knee model, and keeps a copy of it and of the profiles beside it.
-    `start` is the digest of the weights that the run starts from. `cohort` has "source" and "target" members.
+    Args:
+        output_dir: The folder. The default is a new one in runs/, named after the time.
+        cohort: The `Cohort` or the `Pairs` that the run learns from.
+        learned: The values, known only from the data, that go into the run's inference configs.
+        shape_model: With one, the run is a knee model, and keeps a copy of it and of the profiles beside it.
+        start: The digest of the weights that the run starts from.
+        launch: How the config was started. By default, that is looked up.
     """
 
     MODEL_CONFIGS: tuple[str, ...] = ("inference.json", "evaluate.json")
@@ -60,6 +65,9 @@ class RunFolder:
         """Start a run in an empty folder, or make sure that the one there has these settings and this data.
 
         Where `prepare` refuses the data, no run is begun.
+
+        Raises:
+            UsageError: Where the folder holds something else, or another command is writing to it.
         """
         record = self.path / "run.json"
         if not record.exists() and any(not path.name.startswith(".") for path in self.path.glob("*")):
@@ -100,7 +108,7 @@ class RunFolder:
         return weights_digest(self.path) if (self.path / WEIGHTS["target"]).exists() else "none"
 
     def finish(self, doubts: list[str]) -> None:
-        """Every mask of the model will carry `doubts`."""
+        """Mark the model as finished. Every one of its masks will carry the `doubts`."""
         for name in self.MODEL_CONFIGS:
             path = self.path / "configs" / name
             write_json(path, read_json(path) | {"model_doubts": doubts})
@@ -138,7 +146,7 @@ class RunFolder:
     def _refuse_differences(self, record: dict[str, Any]) -> None:
         if record["format"] != FORMAT:
             raise UsageError(f"{self.path} has format {record['format']}; upgrade SUSAN to go on with it")
-        before = dict(flattened(record["settings"]))
+        before = dict(flatten_config(record["settings"]))
         now = _inline_new_settings(self.settings, record["settings"])
         differences = [
             f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
@@ -152,7 +160,8 @@ class RunFolder:
             differences += [
                 f"{side} {member.image.name} is new or changed" for member in members if member.digest in new
             ]
-            differences += [f"{gone} of the {side} scans are gone or changed"] if gone else []
+            if gone:
+                differences.append(f"{gone} of the {side} scans are gone or changed")
         if record.get("start") != self.start:
             differences.append("it started from another model")
         if not differences and record["subjects"] != self.subjects:
@@ -166,21 +175,22 @@ def _inline_new_settings(settings: dict[str, Any], recorded: dict[str, Any]) -> 
     """Flatten `settings` as the release that began a run had them, before some of their values got names."""
     new = (NAMED_LATER & settings.keys()) - recorded.keys()
     values = {f"@{name}": settings[name] for name in new}
-    flat = {key: value for key, value in flattened(settings) if key not in new}
+    flat = {key: value for key, value in flatten_config(settings) if key not in new}
     return {key: values.get(str(value), value) for key, value in flat.items()}
 
 
 def _subject_groups(members: list[Member]) -> list[int]:
-    """Which scans belong together, in the order of their digests and without any name."""
+    """Say which scans belong together, in the order of their digests and without any name."""
     numbers: dict[str, int] = {}
     return [numbers.setdefault(one.subject, len(numbers)) for one in sorted(members, key=lambda one: one.digest)]
 
 
-def flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+def flatten_config(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value in a config with its whole id, such as "trainer#max_steps". Plain lists stay whole."""
     if isinstance(value, dict):
         for name, item in value.items():
-            yield from flattened(item, f"{key}#{name}" if key else name)
+            yield from flatten_config(item, f"{key}#{name}" if key else name)
     elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
-        yield from flattened(dict(enumerate(value)), key)
+        yield from flatten_config(dict(enumerate(value)), key)
     else:
         yield key, value

@@ -69,9 +69,7 @@ class Layers:
 
     fields: np.ndarray
     surroundings: np.ndarray
-    copies: dict[torch.device, tuple[torch.Tensor, ...]] = field(
-        default_factory=dict
-    )  # the arrays as tensors, by device
+    copies: dict[torch.device, tuple[torch.Tensor, ...]] = field(default_factory=dict)  # the arrays as tensors
 
 
 @dataclass(eq=False)
