@@ -117,7 +117,7 @@ def count_alarms(knees: Iterator[Knee], spoiled_every: int) -> None:
             doubts = judge_header(scan, fit, is_knee=True).doubts if fit else [NO_KNEE]
             alarms[name].append(any(cause in (None, doubt.cause) for doubt in doubts))
             if [doubt.cause for doubt in doubts] != ([cause] if cause else []):
-                print(f"{number}, {name}, {scan.grid}:", *doubts or ["no doubt"], flush=True)
+                print(f"{number}, {name}, {scan.grid}:", "; ".join(map(str, doubts)) or "no doubt", flush=True)
     for name, flags in alarms.items():
         print(f"| {name} | {sum(flags)} of {len(flags)} |", flush=True)
 

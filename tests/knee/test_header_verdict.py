@@ -71,6 +71,15 @@ def test_resampling_hides_neither_the_axis_nor_the_spacing_of_slices(axis, count
 
 
 @pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize(("spacing_mm", "degrees", "expected_mm"), [(3.5, 6, 3.5), (0.7, 6, 1), (1.5, 0, 1)])
+def test_oblique_slices_show_after_resampling_and_fine_ones_do_not(spacing_mm, degrees, expected_mm, order):
+    slices = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(110, 90, 90)), (0.5, 1.5, 1.5))
+    to_slices = np.linalg.inv(affine((spacing_mm, 0.7, 0.7), (np.radians(degrees), 0, 0), (-6, -8, 0)))
+    array = ndimage.affine_transform(slices, to_slices, output_shape=(64, 48, 48), order=order, mode="mirror")
+    assert true_slicing(Volume(array, Grid(array.shape, np.eye(4)))).spacing_mm == pytest.approx(expected_mm, abs=0.2)
+
+
+@pytest.mark.parametrize("order", [0, 1])
 @pytest.mark.parametrize("axis", [0, 1], ids=["sagittal", "axial"])
 def test_a_knee_is_judged_by_its_slices_after_resampling(knee, axis, order):
     scan, _, fit = knee
