@@ -11,7 +11,7 @@ import susan
 from blocks import LABELS, blocks, extent, outline_and_block
 from builders import PATIENT, dicom_series, read
 from susan.batch.report import write_batch_report
-from susan.batch.runner import Row
+from susan.batch.runner import CaseRow
 from susan.cases.ratings import read_ratings
 from susan.doubts import Cause, Doubt
 from susan.io.geometry import PLANES
@@ -26,7 +26,7 @@ HOSTILE = '<script>alert(1)</script> "a",b&c=#%20 <img src=x onerror=alert(2)> �
 def make_row(folder, name, volumes=None, doubts=(), **fields):
     views = store_views(folder, name, draw_case(*(volumes or blocks()), LABELS, doubts))
     known = {"mask": "mask.nii.gz", "picture": views.picture, "slices": views.slices, "digest": "1234e567"}
-    return Row(name, "check" if doubts else "ok", **known | fields)
+    return CaseRow(name, "check" if doubts else "ok", **known | fields)
 
 
 def visit(page, folder, rows, case=None, maps=None):
@@ -142,7 +142,7 @@ def test_ratings_survive_a_reload_save_as_a_table_and_belong_to_one_mask_of_one_
 
 def test_cases_are_filtered_sorted_and_rated_in_the_list(page, tmp_path):
     row = make_row(tmp_path, "a", subject="sub-10", exam="ses-1", series="PD")
-    others = [replace(row, case="b", subject="sub-2", status="check"), Row("c", "failed", "it has 2 slices")]
+    others = [replace(row, case="b", subject="sub-2", status="check"), CaseRow("c", "failed", "it has 2 slices")]
     visit(page, tmp_path, [row, *others])
     assert listed(page) == ["c", "b", "a"] and page.inner_text(".current .identity") == "sub-2 · ses-1 · PD"
     page.fill("#search", "pd sub-10")
@@ -172,7 +172,7 @@ def test_of_two_thousand_cases_only_those_near_the_screen_are_loaded(page, tmp_p
 
 
 def test_a_small_report_shows_its_pictures_when_it_is_sent_alone(page, tmp_path):
-    rows = [make_row(tmp_path, "a"), Row("earlier", "ok", mask="earlier_seg.nii.gz")]
+    rows = [make_row(tmp_path, "a"), CaseRow("earlier", "ok", mask="earlier_seg.nii.gz")]
     write_batch_report(tmp_path, rows, LABELS, "weights", {}, {})
     shutil.rmtree(tmp_path / ".susan")
     page.goto((tmp_path / "report.html").as_uri() + case_link("a"))

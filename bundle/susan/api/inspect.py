@@ -33,7 +33,7 @@ def inspect(
     Raises:
         UsageError: The input does not exist, an option is not valid, or the case list exists already.
     """
-    from susan.cases.case_list import Finding, describe, write_case_list
+    from susan.cases.case_list import Finding, inspect_case, write_case_list
     from susan.cases.selection import NO_SCANS, choose_scans, find_cases, is_case_list
 
     if cases is not None and (Path(cases).suffix.lower() != ".csv" or is_case_list(Path(input))):
@@ -41,7 +41,7 @@ def inspect(
     if cases is not None and Path(cases).exists():
         raise UsageError(f"{cases} exists and may hold your edits; delete it or give another name")
     found = choose_scans(find_cases(Path(input)), series, echo, orientation)
-    described = [describe(case) for case in found]
+    described = [inspect_case(case) for case in found]
     findings = [finding for finding, _ in described]
     rows = [row for _, row in described]
     usable = findings.count(Finding.USABLE)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from susan.batch.identities import seal
-from susan.batch.runner import Row
+from susan.batch.runner import CaseRow
 from susan.cases.case_list import NAME_START
 from susan.errors import UsageError
 from susan.io.atomic import STATE_FOLDER
@@ -75,7 +75,7 @@ class Key:
         """Return a column by case. It is empty unless the batch is anonymised and its key is in place."""
         return {case: row[name].removeprefix(NAME_START) for case, row in self.rows.items()}
 
-    def withhold(self, row: Row) -> Row:
+    def withhold(self, row: CaseRow) -> CaseRow:
         """Move the notes of a case without a mask into the key. Only those can quote its files."""
         self._notes[row.case] = row.notes
         return row if row.mask else replace(row, notes=WITHHELD)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from susan.analysis.relaxation import fit_relaxation
-from susan.batch.runner import Row
+from susan.batch.runner import CaseRow
 from susan.cases.copies import MASK_SUFFIX, RELAXATION_SUFFIXES, SLICER_SUFFIX, update_copies
 from susan.doubts import Cause, Doubt
 from susan.errors import UsageError, describe_failure
@@ -54,7 +54,7 @@ class Formats:
                 raise UsageError(f"--formats dicom-seg is for DICOM series, which it refers to; {others[0]} is not one")
             require_extra("dicom-seg", "--formats dicom-seg")
 
-    def write(self, folder: Path, case: Case, row: Row) -> Row:
+    def write(self, folder: Path, case: Case, row: CaseRow) -> CaseRow:
         """Bring a case's further files up to date, and return its row with what went wrong."""
         is_gone = row.status == "failed" and not (folder / (case.name + MASK_SUFFIX)).exists()  # so its copies go too
         if not (is_gone or row.mask.endswith(MASK_SUFFIX)):

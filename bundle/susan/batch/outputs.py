@@ -15,7 +15,7 @@ from susan.batch.formats import Formats
 from susan.batch.identities import Identities
 from susan.batch.parts import FolderLease, Part
 from susan.batch.report import write_batch_report
-from susan.batch.runner import Batch, Product, Row, batch_outcome
+from susan.batch.runner import Batch, CaseRow, Product, batch_outcome
 from susan.cases.provenance import batch_mask, batch_masks, masks_without_records
 from susan.cases.records import read_record, record_path
 from susan.errors import UsageError
@@ -80,7 +80,7 @@ class Outputs:
         work: Callable[[int], Product],
         weights: str,
         settings: Mapping[str, object],
-        each: Callable[[Callable[[int], Row], Sequence[int]], Generator[Row, None, None]] = in_order,
+        each: Callable[[Callable[[int], CaseRow], Sequence[int]], Generator[CaseRow, None, None]] = in_order,
         inputs: Sequence[str] = (),
     ) -> Outcome:
         """Work through this part's cases, then write the tables and the report.
@@ -92,7 +92,7 @@ class Outputs:
             inputs: For cases that are no scans, a digest of what each is made from.
         """
 
-        def write(index: int) -> Row:
+        def write(index: int) -> CaseRow:
             case = self.cases[index]
             follow = partial(self._follow, case)
             return self.batch.process(case, partial(work, index), follow, inputs[index] if inputs else "")
@@ -131,7 +131,7 @@ class Outputs:
         order = sorted(range(len(self.cases)), key=lambda index: bool(self.cases[index].skipped))
         return sorted(index for position, index in enumerate(order) if self.part.takes(position))
 
-    def _finish(self, rows: list[Row], weights: str, settings: Mapping[str, object]) -> Outcome:
+    def _finish(self, rows: list[CaseRow], weights: str, settings: Mapping[str, object]) -> Outcome:
         with self._lease.alone():
             if self.batch.anonymous:
                 self._key.save()
@@ -148,7 +148,7 @@ class Outputs:
         whole = batch_outcome(every, report)
         return replace(whole, summary=f"{summary}. All parts: {whole.summary}", rows=own.rows)
 
-    def _write_tables(self, rows: list[Row], weights: str, settings: Mapping[str, object]) -> Path:
+    def _write_tables(self, rows: list[CaseRow], weights: str, settings: Mapping[str, object]) -> Path:
         table = self.batch.finish(rows)
         pictures: Mapping[str, str] = {}
         if self._measures:
@@ -157,7 +157,7 @@ class Outputs:
             pictures = self._measures.pictures
         return write_batch_report(self.folder, table, self.batch.labels, weights, settings, pictures)
 
-    def _follow(self, case: Case, row: Row) -> Row:
+    def _follow(self, case: Case, row: CaseRow) -> CaseRow:
         row = self._formats.write(self.folder, case, row)
         record = read_record(record_path(self.folder, row.mask)) if row.mask else {}
         if self._measures and record and (mask := batch_mask(self.folder, record)):

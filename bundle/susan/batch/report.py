@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from susan.batch.runner import STATUSES, Row
+from susan.batch.runner import STATUSES, CaseRow
 from susan.cases.ratings import RatingEntry, case_cell, read_ratings
 from susan.reports import overview
 from susan.reports.page import write_page
@@ -17,7 +17,7 @@ from susan.reports.picture_store import picture_source
 class Card:
     """What the page shows of one case."""
 
-    row: Row
+    row: CaseRow
     picture: str
     thickness_map: str
     rated: RatingEntry | None
@@ -27,7 +27,7 @@ class Card:
 
 def write_batch_report(
     folder: Path,
-    rows: Sequence[Row],
+    rows: Sequence[CaseRow],
     labels: Sequence[str],
     weights: str,
     settings: Mapping[str, Any],

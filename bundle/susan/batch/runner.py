@@ -70,7 +70,7 @@ class Product:
 
 
 @dataclass
-class Row:
+class CaseRow:
     """One case in results.csv and in the report. `picture` and `slices` are addresses from that page."""
 
     case: str
@@ -86,7 +86,7 @@ class Row:
     series: str = ""
     is_stranger: bool = field(default=False, repr=False)  # refused, as its name belongs to another scan
 
-    def doubted(self, doubts: Sequence[Doubt]) -> "Row":
+    def doubted(self, doubts: Sequence[Doubt]) -> "CaseRow":
         """Return the row with further doubts before its notes."""
         verdict = Verdict(doubts, [self.notes])
         return replace(self, status=verdict.status, notes=verdict.notes) if doubts and self.mask else self
@@ -125,8 +125,12 @@ class Batch:
         refuse_foreign(self.folder, (RESULTS.name, "report.html"))
 
     def process(
-        self, case: Case, work: Callable[[], Product], then: Callable[[Row], Row] = lambda row: row, inputs: str = ""
-    ) -> Row:
+        self,
+        case: Case,
+        work: Callable[[], Product],
+        then: Callable[[CaseRow], CaseRow] = lambda row: row,
+        inputs: str = "",
+    ) -> CaseRow:
         """Do the `work` on a case unless it is finished, and return its row. No failure of one case is raised.
 
         Args:
@@ -135,21 +139,23 @@ class Batch:
         """
         try:
             with unwrapped():
-                row = Row(case.name, "skipped", case.skipped) if case.skipped else self._produce(case, work, inputs)
+                row = CaseRow(case.name, "skipped", case.skipped) if case.skipped else self._produce(case, work, inputs)
         except UsageError:
             raise
         except SkippedScan as reason:
-            row = Row(case.name, "skipped", str(reason))
+            row = CaseRow(case.name, "skipped", str(reason))
         except AnotherScan as error:
-            return then(Row(case.name, "failed", str(error), is_stranger=True, **case.identity))
+            return then(CaseRow(case.name, "failed", str(error), is_stranger=True, **case.identity))
         except Exception as error:
             stop_if_disk_is_full(error)
             logger.debug("%s failed", case.name, exc_info=True)
             is_kept = (self.folder / (case.name + self.suffix)).exists()
-            row = Row(case.name, "failed", describe_failure(error) + "; the earlier file is left as it is" * is_kept)
+            row = CaseRow(
+                case.name, "failed", describe_failure(error) + "; the earlier file is left as it is" * is_kept
+            )
         return then(replace(row, **case.identity))
 
-    def with_other_parts(self, rows: list[Row], part: Part) -> list[Row] | None:
+    def with_other_parts(self, rows: list[CaseRow], part: Part) -> list[CaseRow] | None:
         """Store this part's rows. Return those of all parts once each has ended, in this call or an earlier one."""
         folder = self.folder / STATE_FOLDER / "parts"
         key = [self.suffix, self.weights, self.settings]
@@ -160,19 +166,19 @@ class Batch:
         write_json(folder / f"{part.number}-of-{part.count}.json", own)
         found = map(read_record, sorted(folder.glob(f"*-of-{part.count}.json"), key=lambda path: path.stat().st_mtime))
         ended = [one["rows"] for one in found if one.get("key") == key]
-        return [Row(**row) for own in ended for row in own] if len(ended) == part.count else None
+        return [CaseRow(**row) for own in ended for row in own] if len(ended) == part.count else None
 
-    def finish(self, done: list[Row]) -> list[Row]:
+    def finish(self, done: list[CaseRow]) -> list[CaseRow]:
         """Write results.csv: the cases that were `done`, and those of earlier calls whose file is still there."""
         rows = {row.case + self.suffix: row for row in done if not row.is_stranger}
         for record in read_records(self.folder):
-            row = Row(**record["row"])
+            row = CaseRow(**record["row"])
             if (row.mask not in rows or rows[row.mask].status == "skipped") and (self.folder / row.mask).exists():
                 rows[row.mask] = replace(row, subject=row.subject or row.case)
         for mask in masks_without_records(self.folder):
             notes = "SUSAN's record of this mask is damaged; segment its scan again"
             name = mask.path.relative_to(self.folder).as_posix()
-            rows.setdefault(name, Row(mask.scan, "check", notes, name, **mask.identity))
+            rows.setdefault(name, CaseRow(mask.scan, "check", notes, name, **mask.identity))
         table = sorted(rows.values(), key=lambda row: (row.case, row.mask))
         table = sorted([*table, *(row for row in done if row.is_stranger)], key=lambda row: row.case)
         RESULTS.write(self.folder, map(vars, table))
@@ -186,7 +192,7 @@ class Batch:
                 record |= {"key": None, "is_sealed": True}
                 write_json(record_path(self.folder, record["row"]["mask"]), record)
 
-    def _produce(self, case: Case, work: Callable[[], Product], inputs: str) -> Row:
+    def _produce(self, case: Case, work: Callable[[], Product], inputs: str) -> CaseRow:
         if case.fault:
             raise ScanError(case.fault)
         name = case.name + self.suffix
@@ -202,7 +208,7 @@ class Batch:
         if present and present not in (record.get("output"), record.get("replaces")) and not is_damaged:
             return self._keep(case, record)
         if present and present == record.get("output") and key == record["key"]:
-            row = replace(Row(**record["row"]), **case.identity)
+            row = replace(CaseRow(**record["row"]), **case.identity)
             if record.get("about") != self._about(case):
                 write_json(path, record | {"about": self._about(case), "row": asdict(row)})
             return row
@@ -212,7 +218,7 @@ class Batch:
         doubts = [*case.doubts, *product.doubts]
         verdict = Verdict(doubts, [*product.notes, TRAINED_ON.get(product.trained_on, "")])
         views = store_views(self.folder, name, product.views)
-        row = Row(case.name, verdict.status, verdict.notes, name, self.weights, views.picture, views.slices)
+        row = CaseRow(case.name, verdict.status, verdict.notes, name, self.weights, views.picture, views.slices)
         row = replace(row, digest=digest[:DIGEST_LENGTH], **case.identity)
         record = {
             "format": FORMAT,
@@ -238,11 +244,11 @@ class Batch:
         write_bytes(self.folder / name, product.content)
         return row
 
-    def _keep(self, case: Case, record: Record) -> Row:
+    def _keep(self, case: Case, record: Record) -> CaseRow:
         """Leave a file that is the user's as it is."""
         name = case.name + self.suffix
         doubt = Doubt(Cause.FILES, f"{name} was edited or is not from this command, and is kept as it is")
-        row = Row(case.name, "", mask=name, **case.identity).doubted([doubt])
+        row = CaseRow(case.name, "", mask=name, **case.identity).doubted([doubt])
         if record:
             write_json(
                 record_path(self.folder, name), record | {"row": asdict(row), "key": None, "about": self._about(case)}
@@ -262,7 +268,7 @@ class Batch:
         return {**about, "visit": case.visit, "order": list(case.order), **place}
 
 
-def batch_outcome(rows: list[Row], report: Path | None) -> Outcome:
+def batch_outcome(rows: list[CaseRow], report: Path | None) -> Outcome:
     """Count the rows by status. A batch fails where a case did, or none got a file."""
     counts = Counter(row.status for row in rows)
     summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status]) or NO_SCANS

@@ -42,7 +42,7 @@ class ListedCase:
     exam: str
 
 
-def describe(case: Case) -> tuple[Finding, dict[str, str]]:
+def inspect_case(case: Case) -> tuple[Finding, dict[str, str]]:
     """Return whether the case can be used, and its row. Its voxels are read, since some faults show only there."""
     row = {"case": case.name, "use": "no", "subject": case.subject, "exam": case.exam, "side": case.side}
     row |= {"series": case.series, "description": case.description, "orientation": case.orientation}

@@ -59,7 +59,7 @@ def update_copies(
 
 
 def without_copies(cases: list[Case]) -> list[Case]:
-    """Of a batch's mask and its Slicer file, keep the one that was edited, or else the mask.
+    """Keep only one of a batch's mask and its Slicer file: the one that was edited, or else the mask.
 
     If both were edited, both are kept.
     """

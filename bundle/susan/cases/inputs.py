@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from susan.cases.pairing import is_label, pair, pair_key
-from susan.cases.provenance import described
+from susan.cases.provenance import with_provenance
 from susan.cases.selection import choose_scans, find_cases, given_labels, is_file, label_maps
 from susan.cases.studies import studies_root
 from susan.errors import UsageError
@@ -72,7 +72,7 @@ def labelled_targets(folder: Path, targets: list[Case], echo: int | None) -> tup
     cases = find_cases(folder)
     are_marked = any(is_label(case.name) for case in cases)
     maps = [case for case in label_maps(cases) if is_label(case.name) or not are_marked]
-    labels = [case for case in maps if not described(case).is_prediction]
+    labels = [case for case in maps if not with_provenance(case).is_prediction]
     if not labels:
         return [], [f"{folder} holds no label map" + (" that was corrected" if maps else "")]
     names = {case.name for case in maps}

@@ -14,7 +14,7 @@ from susan.io.geometry import Slicing
 Record = dict[str, Any]
 
 
-def described(mask: Case) -> Case:
+def with_provenance(mask: Case) -> Case:
     """Return the case with what its batch recorded, where it lies in one."""
     for folder in mask.path.parents:
         name = mask.path.relative_to(folder).as_posix()

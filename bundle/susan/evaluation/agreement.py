@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from susan.knee.morphometry.measures import ALL, Row
+from susan.knee.morphometry.measures import ALL, MeasureRow
 
 MEASURES = {"thickness_mm": "Thickness (mm)", "volume_mm3": "Volume (mm³)"}
 GROUP = ("measure", "label", "region", "slice_mm", "method")
@@ -46,7 +46,7 @@ def measure_agreement(reference: np.ndarray, mask: np.ndarray) -> Agreement:
     return found._replace(slope=float(np.cov(reference, mask)[0, 1] / reference.var(ddof=1)), icc=icc)
 
 
-def pair_measures(reference: Sequence[Row], mask: Sequence[Row]) -> list[Row]:
+def pair_measures(reference: Sequence[MeasureRow], mask: Sequence[MeasureRow]) -> list[MeasureRow]:
     """Return a row for each figure that the reference has. "mask" is None where the mask has none."""
     ours = {(row["label"], row["region"]): row for row in mask}
     return [
@@ -58,7 +58,7 @@ def pair_measures(reference: Sequence[Row], mask: Sequence[Row]) -> list[Row]:
     ]
 
 
-def tabulate_agreement(pairs: Sequence[Row]) -> list[Row]:
+def tabulate_agreement(pairs: Sequence[MeasureRow]) -> list[MeasureRow]:
     """Return a row for each `GROUP`, and also rows over all slice spacings where there are several."""
     groups = defaultdict(list)
     has_one_spacing = len({row["slice_mm"] for row in pairs}) == 1

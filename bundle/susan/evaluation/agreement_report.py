@@ -6,7 +6,7 @@ from typing import Any
 
 from susan.evaluation.agreement import GROUP, MEASURES, Agreement, tabulate_agreement
 from susan.io.owned import Table
-from susan.knee.morphometry.measures import ALL, Row
+from susan.knee.morphometry.measures import ALL, MeasureRow
 from susan.reports.pictures import figure_uri
 
 PANELS = 4  # side by side
@@ -16,7 +16,7 @@ PAIRS = Table(
 AGREEMENT = Table("comparison_agreement.csv", (*GROUP, "subjects", "unmeasured", *Agreement._fields), key=GROUP)
 
 
-def write_agreement(folder: Path, pairs: Sequence[Row], titles: dict[Any, str]) -> dict[str, Any]:
+def write_agreement(folder: Path, pairs: Sequence[MeasureRow], titles: dict[Any, str]) -> dict[str, Any]:
     """Write the tables of measurements and of their agreement, and return what the page shows of them."""
     rows = tabulate_agreement(pairs)
     PAIRS.write(folder, pairs)
@@ -26,7 +26,7 @@ def write_agreement(folder: Path, pairs: Sequence[Row], titles: dict[Any, str]) 
     return {"agreements": rows, "measures": present, "agreement_plots": plots}
 
 
-def _plot(pairs: Sequence[Row], titles: dict[Any, str]) -> str:
+def _plot(pairs: Sequence[MeasureRow], titles: dict[Any, str]) -> str:
     from matplotlib.figure import Figure
 
     panels = list(dict.fromkeys((row["label"], row["region"]) for row in pairs))

@@ -17,13 +17,13 @@ METRICS = {
     "hd95_mm": "HD95 (mm)",
 }
 MEAN = "mean"  # the label that stands for a case's mean over its labels
-ScoreRow = dict[str, Any]
+TableRow = dict[str, Any]
 
 
 class BySubject:
     """`values[metric, label][method]` has the mean of each subject's cases, in one order, and NaN without any."""
 
-    def __init__(self, rows: Sequence[ScoreRow]) -> None:
+    def __init__(self, rows: Sequence[TableRow]) -> None:
         subjects, methods = (list(dict.fromkeys(row[key] for row in rows)) for key in ("subject", "method"))
         labels = sorted({row["label"] for row in rows})
         groups: dict[tuple, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -44,7 +44,7 @@ class BySubject:
             if (metric, label) in present
         }
 
-    def summaries(self) -> list[ScoreRow]:
+    def summaries(self) -> list[TableRow]:
         """Return a row with the mean, the median and their intervals for each metric, label and method."""
         return [
             {"metric": metric, "label": label, "method": name, **summarise(values)._asdict()}
@@ -52,7 +52,7 @@ class BySubject:
             for name, values in methods.items()
         ]
 
-    def tests(self) -> list[ScoreRow]:
+    def tests(self) -> list[TableRow]:
         """Return a paired test of every two methods. Holm's correction is over all the tests of one metric."""
         rows = [
             {"metric": metric, "label": label, "first": a, "second": b}

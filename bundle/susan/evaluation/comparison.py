@@ -11,11 +11,11 @@ from tqdm import tqdm
 from susan.analysis.metrics import describe_emptiness
 from susan.batch.runner import trained_on
 from susan.cases.pairing import is_label, pair
-from susan.cases.provenance import described
+from susan.cases.provenance import with_provenance
 from susan.cases.selection import find_cases, given_labels, is_case_list, is_file, label_maps
 from susan.errors import ScanError, UsageError
 from susan.evaluation.agreement import pair_measures
-from susan.evaluation.by_subject import ScoreRow
+from susan.evaluation.by_subject import TableRow
 from susan.evaluation.comparison_report import FILES, Worst, write_comparison
 from susan.evaluation.label_scores import score_labels
 from susan.evaluation.scoring import case_name, identity, on_one_grid, with_label_names
@@ -89,7 +89,7 @@ class Comparison:
         self.methods = methods
         self.label_map = label_map
         self.warnings: list[str] = []
-        self.measured: list[ScoreRow] = []
+        self.measured: list[TableRow] = []
         found = self._find_cases(reference, *(method.folder for method in methods if method.folder != reference))
         names = label_names(labels) if labels else []
         self.references = with_label_names(given_labels(label_maps(found)), names)
@@ -151,7 +151,9 @@ class Comparison:
             example = f", such as {case_name(self.references[0])}"
             cause = "; ".join(pairing.ambiguous) or f"no mask in {method.folder} has the name of a reference{example}"
             raise UsageError(f"{method.name}: {cause}")
-        method.masks = {truth.name: with_label_names([described(mask)], names)[0] for mask, truth in pairing.pairs}
+        method.masks = {
+            truth.name: with_label_names([with_provenance(mask)], names)[0] for mask, truth in pairing.pairs
+        }
         if pairing.only_left:
             unpaired = _listed([case_name(case) for case in pairing.only_left])
             self.warnings.append(f"{method.name}: no reference, and so no score, for {unpaired}")
@@ -168,7 +170,7 @@ class Comparison:
             laid.missing = str(error).replace("--label_map", "--renumber")
         return laid
 
-    def _rows(self) -> list[ScoreRow]:
+    def _rows(self) -> list[TableRow]:
         rows = []
         records = [trained_on(method.folder) for method in self.methods]
         for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
@@ -188,7 +190,7 @@ class Comparison:
                     rows.append(row | scores | {"label": label, "notes": mask.missing or describe_emptiness(scores)})
         return rows
 
-    def _measure(self, labels: Volume, side: str) -> list[ScoreRow]:
+    def _measure(self, labels: Volume, side: str) -> list[TableRow]:
         return Morphometry(labels, self.names, shipped_shapes(), side).measure().rows
 
     def _identity(self, reference: Case) -> dict[str, str]:
@@ -199,7 +201,7 @@ class Comparison:
         stated = {"subject": scan.subject or reference.subject, "exam": scan.exam or reference.exam}
         return {"case": case_name(known), **identity(known), **{name: text for name, text in stated.items() if text}}
 
-    def _warn(self, method: Method, rows: list[ScoreRow]) -> None:
+    def _warn(self, method: Method, rows: list[TableRow]) -> None:
         cases = {row["case"]: row for row in rows}.values()
         found = []
         for column, wording in (
@@ -215,7 +217,7 @@ class Comparison:
                 found.append(f"no mask has label {label}; to leave it out for all, use --label_map {label}:0")
         self.warnings += [f"{method.name}: {text}" for text in found]
 
-    def _worst(self, method: Method, rows: list[ScoreRow]) -> list[Worst]:
+    def _worst(self, method: Method, rows: list[TableRow]) -> list[Worst]:
         dice: dict[str, list[float]] = {}
         for row in rows:
             if row["method"] == method.name and not (row["missing"] or np.isnan(row["dice"])):

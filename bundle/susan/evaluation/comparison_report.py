@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from susan.evaluation.agreement_report import AGREEMENT, PAIRS, write_agreement
-from susan.evaluation.by_subject import MEAN, METRICS, BySubject, ScoreRow
+from susan.evaluation.by_subject import MEAN, METRICS, BySubject, TableRow
 from susan.evaluation.statistics import Difference, Summary
 from susan.io.owned import Table
 from susan.reports.page import write_page
@@ -43,8 +43,8 @@ class Worst(NamedTuple):
 
 def write_comparison(
     folder: Path,
-    rows: list[ScoreRow],
-    measured: list[ScoreRow],
+    rows: list[TableRow],
+    measured: list[TableRow],
     names: Sequence[str],
     worst: list[Worst],
     warnings: list[str],

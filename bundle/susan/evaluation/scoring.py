@@ -12,7 +12,7 @@ from tqdm import tqdm
 from susan.analysis.metrics import describe_emptiness, score
 from susan.batch.evaluator import CaseEvaluator
 from susan.cases.pairing import Pairing, pair, pair_key
-from susan.cases.provenance import described
+from susan.cases.provenance import with_provenance
 from susan.cases.selection import find_cases, given_labels, label_maps
 from susan.errors import ScanError, UsageError
 from susan.evaluation.label_scores import score_labels
@@ -74,7 +74,7 @@ def score_pairs(
     cases = list(tqdm(results, "Scoring", len(pairing.pairs), unit="scan", leave=False, disable=None))
     cases += [CaseScores(case, note="no mask from the model for this reference") for case in pairing.only_right]
     has_failed = not cases or not all(one.is_scored for one in cases)
-    cases += [CaseScores(described(case), note="no reference for this mask") for case in pairing.only_left]
+    cases += [CaseScores(with_provenance(case), note="no reference for this mask") for case in pairing.only_left]
     labels = sorted({label for one in cases for label in one.by_label})
     recorded = next((one.case.label_names for one in cases if one.case.label_names), ())
     titles = dict(enumerate(names or recorded or usual_names(labels), 1))
@@ -164,7 +164,7 @@ def identity(case: Case) -> dict[str, str]:
 def _score_case(
     mask: Case, reference: Case, label_map: dict[int, int] | None, names: Sequence[str], same_voxels: bool
 ) -> CaseScores:
-    mask, reference = with_label_names([described(mask), reference], names)
+    mask, reference = with_label_names([with_provenance(mask), reference], names)
     note = ""
     try:
         ours = read_labels(mask)

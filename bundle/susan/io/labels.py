@@ -47,7 +47,7 @@ def written_labels(labels: str | Sequence[str], knee: bool, patella: bool, menis
 
 
 def parse_label_map(text: str | None, option: str = "--label_map") -> dict[int, int]:
-    """Text such as "25:0,8:1", which reads the stored 25 as background and 8 as label 1."""
+    """Return the renumbering in a text such as "25:0,8:1", which reads the stored 25 as background and 8 as 1."""
     if text is None:
         return {}
     pairs = [re.fullmatch(r"\s*(\d+)\s*:+\s*(\d+)\s*", item) for item in str(text).split(",")]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import susan
-from susan.evaluation.by_subject import MEAN, BySubject, ScoreRow
+from susan.evaluation.by_subject import MEAN, BySubject, TableRow
 from susan.io.outcome import Outcome
 from susan.io.tables import write_table
 from susan.reports.page import write_page
@@ -62,8 +62,8 @@ def _format_spread(values: Any) -> str:
     return f"{values.mean():.3f} ± {values.std(ddof=1):.3f}" if len(values) > 1 else ""
 
 
-def _table_2(sweep: BySubject, names: dict[Any, str], results: Results) -> list[ScoreRow]:
-    def fcn(name: str) -> ScoreRow:
+def _table_2(sweep: BySubject, names: dict[Any, str], results: Results) -> list[TableRow]:
+    def fcn(name: str) -> TableRow:
         found = results[f"fcn-{name}"]
         return {"FCN-score": _format_spread(found["all"]), "FCN-score within labels": _format_spread(found["labelled"])}
 
@@ -75,7 +75,7 @@ def _table_2(sweep: BySubject, names: dict[Any, str], results: Results) -> list[
     return [*rows, {"Weight": "real test scans"} | fcn("real") | dict.fromkeys(dice, "")]
 
 
-def _table_3(scores: BySubject, names: dict[Any, str]) -> list[ScoreRow]:
+def _table_3(scores: BySubject, names: dict[Any, str]) -> list[TableRow]:
     keys = [(metric, label) for label in names for metric in SHORT if label != MEAN or metric == "dice"]
     columns = {f"{names[key[1]]} {SHORT[key[0]]}": scores.values[key] for key in keys if key in scores.values}
     return [
@@ -84,7 +84,7 @@ def _table_3(scores: BySubject, names: dict[Any, str]) -> list[ScoreRow]:
     ]
 
 
-def _differences(scores: BySubject, label: object) -> list[ScoreRow]:
+def _differences(scores: BySubject, label: object) -> list[TableRow]:
     tests = [row for row in scores.tests() if row["metric"] == "dice" and row["first"] == METHODS["default"]]
     return [
         {
@@ -100,7 +100,7 @@ def _differences(scores: BySubject, label: object) -> list[ScoreRow]:
     ]
 
 
-def _times(results: Results) -> list[ScoreRow]:
+def _times(results: Results) -> list[TableRow]:
     titles = {name: arm.title for name, arm in ARMS.items()} | METHODS | {"registrations": "One registration"}
     columns = {"Steps": "steps", "Training minutes": "minutes", "Seconds a scan": "seconds", "Not ok": "doubted"}
     found = {title: results.get(f"train-{name}", {}) | results.get(name, {}) for name, title in titles.items()}
@@ -111,6 +111,6 @@ def _times(results: Results) -> list[ScoreRow]:
     ]
 
 
-def _format_markdown(rows: list[ScoreRow]) -> str:
+def _format_markdown(rows: list[TableRow]) -> str:
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(str, row.values()) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

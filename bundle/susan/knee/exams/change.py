@@ -11,7 +11,7 @@ from susan.io.geometry import Slicing
 from susan.io.volume import Volume
 from susan.knee.exams.alignment import align_bones
 from susan.knee.morphometry.measured import Measured
-from susan.knee.morphometry.measures import ALL, Row
+from susan.knee.morphometry.measures import ALL, MeasureRow
 from susan.knee.morphometry.surface import CartilageSurface, KneeSurface
 from susan.knee.shape.template import BONES
 
@@ -55,7 +55,7 @@ class Change:
         surface: Its thickness is the later less the earlier one, at the nodes that both have.
     """
 
-    rows: list[Row]
+    rows: list[MeasureRow]
     surface: KneeSurface = field(default_factory=lambda: KneeSurface({}))
     notes: Sequence[str] = ()
 
@@ -91,7 +91,7 @@ def measure_change(before: Visit, after: Visit) -> Change:
     return Change(rows, KneeSurface(cartilages), notes)
 
 
-def _subtract_rows(old: Row, new: Row, detectable_mm: float | None, notes: Sequence[str]) -> Row:
+def _subtract_rows(old: MeasureRow, new: MeasureRow, detectable_mm: float | None, notes: Sequence[str]) -> MeasureRow:
     row = {name: old[name] for name in ("label", "name", "region")}
     row |= {change: new[name] - old[name] for name, change in CHANGES.items() if name in old and name in new}
     if "thickness_change_mm" in row:

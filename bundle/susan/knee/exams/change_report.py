@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from susan.knee.morphometry.measures import Row
+from susan.knee.morphometry.measures import MeasureRow
 from susan.knee.morphometry.surface import KneeSurface
 from susan.knee.morphometry.thickness_maps import panel_of
 from susan.reports.flat_maps import Scale, draw_maps
@@ -23,7 +23,7 @@ RELAXATION_CHANGE = Scale("Change in T2 or T2*, ms", (-10, 10), LOSS_TO_GAIN, "n
 class ChangeCard:
     """One pair of visits: its rows of change.csv, what holds for all of them, and the address of its map."""
 
-    rows: list[Row]
+    rows: list[MeasureRow]
     notes: Sequence[str]
     picture: str
 

@@ -25,7 +25,7 @@ MAX_OBLIQUE = 0.12  # of its usual bed; the rest alone would give a biased mean
 THICK_MM = 2.0  # slices this far apart are as thick as the cartilage, so not even its volume holds where they graze it
 MAX_ASTRAY = 0.1  # of a cartilage, away from the fitted knee's
 MAX_UNSEEN_NODES = 4  # about 16 square millimetres of the usual bed
-Row = dict[str, Any]
+MeasureRow = dict[str, Any]
 
 
 @dataclass(eq=False)
@@ -85,7 +85,7 @@ class Cartilage:
             areas = self.plate.areas * (self.plate.covered | self.denuded)
             self._subregions = Subregions(self.regions.fit.model, self.bone, self.of_faces, areas)
 
-    def region_rows(self) -> list[Row]:
+    def region_rows(self) -> list[MeasureRow]:
         """Return the row of the whole, then one for each region."""
         whole = self._everything()
         names = REGIONS[self.bone]
@@ -100,7 +100,7 @@ class Cartilage:
         unresolved = next((row["region"] for row in rows if "total_mm2" not in row), "")
         return [self._measure(ALL, whole, is_grazed, unresolved), *rows]
 
-    def subregion_rows(self) -> list[Row]:
+    def subregion_rows(self) -> list[MeasureRow]:
         names = SUBREGIONS[self.bone]
         if not self.regions:
             return [{"region": name, "notes": self.no_regions} for name in names]
@@ -170,11 +170,13 @@ class Cartilage:
         on_bed = selection.nodes & (bed_depths(self.regions.fit.model, self.bone) > 0)
         return bool(on_bed.any() and np.mean(self._squareness[on_bed] < LEAST_COSINE) > MAX_OBLIQUE)
 
-    def _measure(self, name: str, selection: Selection, is_grazed: bool | None = None, unresolved: str = "") -> Row:
+    def _measure(
+        self, name: str, selection: Selection, is_grazed: bool | None = None, unresolved: str = ""
+    ) -> MeasureRow:
         is_grazed = self._is_grazed(selection) if is_grazed is None else is_grazed
         is_cut = self._at_edge[selection.voxels].any()
         is_cut |= bool(self.regions) and np.count_nonzero(self._unseen & selection.nodes) > MAX_UNSEEN_NODES
-        row: Row = {"region": name, "cut_off": bool(is_cut)}
+        row: MeasureRow = {"region": name, "cut_off": bool(is_cut)}
         if is_grazed and self.slicing.spacing_mm >= THICK_MM:
             return row | {"notes": f"no figures: {self._too_oblique()}"}
         volume = float(np.count_nonzero(selection.voxels) * self.mask.grid.spacing.prod())

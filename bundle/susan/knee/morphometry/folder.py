@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from susan.cases.pairing import pair_key
-from susan.cases.provenance import described, only_one, with_ratings
+from susan.cases.provenance import only_one, with_provenance, with_ratings
 from susan.cases.selection import find_cases, is_file, label_maps
 from susan.errors import UsageError
 from susan.io.atomic import locked
@@ -34,7 +34,7 @@ def find_masks(folder: Path, *exclude: Path, names: Sequence[str] = (), orientat
     by_scan = defaultdict(list)
     for case in label_maps([case for case in find_cases(folder, *exclude) if case.path not in excluded]):
         if not case.name.endswith("_synthetic"):
-            mask = described(case)
+            mask = with_provenance(case)
             scan = mask.scan or pair_key(mask.name) or mask.name
             mask = mask if mask.batch else replace(mask, series=scan.rpartition("/")[2])
             mask = replace(mask, scan=scan, label_names=tuple(names) or mask.label_names)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from susan.knee.morphometry.measures import Row
+from susan.knee.morphometry.measures import MeasureRow
 
 
 @dataclass
@@ -21,8 +21,8 @@ class Measured:
 
     case: str
     verdict: str
-    rows: list[Row]
-    subregions: list[Row] = field(default_factory=list)
+    rows: list[MeasureRow]
+    subregions: list[MeasureRow] = field(default_factory=list)
     identity: Mapping[str, str] = field(default_factory=dict)
     picture: str = ""
     is_oriented: bool = False
@@ -31,6 +31,6 @@ class Measured:
     weights: str = ""
     is_in_report: bool = False
 
-    def in_table(self, rows: Sequence[Row]) -> list[Row]:
+    def in_table(self, rows: Sequence[MeasureRow]) -> list[MeasureRow]:
         """Return some of its rows with the columns that name the case."""
         return [{"case": self.case, **row, "verdict": self.verdict, **self.identity} for row in rows]

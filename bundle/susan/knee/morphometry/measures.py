@@ -10,7 +10,7 @@ from scipy import ndimage
 from susan.io.geometry import MIN_SLICES, Slicing, box_around
 from susan.io.labels import are_knee
 from susan.io.volume import Volume
-from susan.knee.morphometry.cartilage import ALL, Cartilage, Row
+from susan.knee.morphometry.cartilage import ALL, Cartilage, MeasureRow
 from susan.knee.morphometry.maps import SampledMap
 from susan.knee.morphometry.regions import REGIONS, NoRegions, Regions
 from susan.knee.morphometry.subregions import SUBREGIONS
@@ -19,7 +19,7 @@ from susan.knee.shape.fit import Fit
 from susan.knee.shape.model import ShapeModel
 from susan.knee.shape.template import BONES, NAMES
 
-__all__ = ["ALL", "Measurement", "Morphometry", "Row"]
+__all__ = ["ALL", "MeasureRow", "Measurement", "Morphometry"]
 
 CUT_MM = 750.0  # area of a mask's outermost layer over its depth; the round sides of real knees give up to 670
 FIRST_VALUES = (1, 1 + len(SUBREGIONS[0]), 0)  # in a map of subregions, those of each bone start here
@@ -29,8 +29,8 @@ FIRST_VALUES = (1, 1 + len(SUBREGIONS[0]), 0)  # in a map of subregions, those o
 class Measurement:
     """What one mask gives. `subregion_map` covers the box of its knee, with values from 1 as in `SUBREGIONS`."""
 
-    rows: list[Row] = field(default_factory=list)
-    subregions: list[Row] = field(default_factory=list)
+    rows: list[MeasureRow] = field(default_factory=list)
+    subregions: list[MeasureRow] = field(default_factory=list)
     surface: KneeSurface = field(default_factory=lambda: KneeSurface({}))
     subregion_map: Volume | None = None
 
@@ -75,8 +75,8 @@ class Morphometry:
         subregion_map = np.zeros_like(self.mask.array)
         for label, box in enumerate(self.boxes, 1):
             name = self.names[label - 1] if label <= len(self.names) else f"label {label}"
-            rows: list[Row] = []
-            subregions: list[Row] = []
+            rows: list[MeasureRow] = []
+            subregions: list[MeasureRow] = []
             if not (self.is_knee and label - 1 in BONES and name == NAMES[label - 1]):
                 rows = [self._measure_whole(label, maps)] if box or name != f"label {label}" else []
             elif box:
@@ -100,7 +100,7 @@ class Morphometry:
             result.subregion_map = Volume(subregion_map, self.mask.grid, is_cropped=True)
         return result
 
-    def _describe(self, row: Row, label: int, name: str) -> Row:
+    def _describe(self, row: MeasureRow, label: int, name: str) -> MeasureRow:
         """Add what all rows of a mask share."""
         side = self.regions.side if self.regions else self.side
         evidence = self.regions.evidence if self.regions else "header"
@@ -114,12 +114,12 @@ class Morphometry:
             "notes": "; ".join(filter(None, [row.get("notes"), conflict])),
         }
 
-    def _measure_whole(self, label: int, maps: Sequence[SampledMap]) -> Row:
+    def _measure_whole(self, label: int, maps: Sequence[SampledMap]) -> MeasureRow:
         box = self.boxes[label - 1] or (slice(1, 1),) * 3
         count = np.count_nonzero(self.mask.array[box] == label)
         is_cut = any(own.start == 0 or own.stop == size for own, size in zip(box, self.mask.grid.shape, strict=True))
         is_shaft = bool(self.regions) and label in BONES[:2]  # blank margins can hide where the shafts end
-        row: Row = {"region": ALL, "volume_mm3": float(count * self.mask.grid.spacing.prod())}
+        row: MeasureRow = {"region": ALL, "volume_mm3": float(count * self.mask.grid.spacing.prod())}
         row["cut_off"] = is_cut or is_shaft
         notes = []
         # The T2 of marrow is that of its fat, and a map that was given is often empty there on purpose.

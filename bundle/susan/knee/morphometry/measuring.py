@@ -26,7 +26,7 @@ from susan.knee.morphometry.given_maps import lay_map
 from susan.knee.morphometry.map_alignment import UnusableMap
 from susan.knee.morphometry.maps import SampledMap
 from susan.knee.morphometry.measured import Measured
-from susan.knee.morphometry.measures import ALL, Measurement, Morphometry, Row
+from susan.knee.morphometry.measures import ALL, Measurement, MeasureRow, Morphometry
 from susan.knee.morphometry.numbering import Naming, name_structures
 from susan.knee.morphometry.report import FILES, write_measures
 from susan.knee.morphometry.surface import KneeSurface
@@ -52,8 +52,8 @@ class KeptFigures:
     """
 
     key: str
-    rows: list[Row]
-    subregions: list[Row]
+    rows: list[MeasureRow]
+    subregions: list[MeasureRow]
     map_fault: str = ""
     picture: str = ""
     is_oriented: bool = False

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from susan.knee.morphometry.accuracy import ERRORS
 from susan.knee.morphometry.measured import Measured
-from susan.knee.morphometry.measures import ALL, Row
+from susan.knee.morphometry.measures import ALL, MeasureRow
 from susan.reports.distributions import Axis, Distribution, common_axis, summarise
 from susan.reports.page import write_page
 from susan.reports.picture_store import picture_source
@@ -92,7 +92,7 @@ def _chart(figure: Figure, cases: Sequence[Measured]) -> Chart | None:
     return Chart(figure, regions, subregions, common_axis([*regions, *subregions]))
 
 
-def _distributions(figure: Figure, rows: Sequence[tuple[str, Row]]) -> list[Distribution]:
+def _distributions(figure: Figure, rows: Sequence[tuple[str, MeasureRow]]) -> list[Distribution]:
     """Return one for each region. A volume that the field of view cuts off, as a femur's always is, is left out."""
     by_region: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     for case, row in rows:

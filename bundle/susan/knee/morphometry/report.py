@@ -7,7 +7,7 @@ from susan.io.case import IDENTITY
 from susan.io.owned import Table, write_owned
 from susan.knee.morphometry.exports import REGIONS_SUFFIX
 from susan.knee.morphometry.measured import Measured
-from susan.knee.morphometry.measures import Row
+from susan.knee.morphometry.measures import MeasureRow
 from susan.knee.morphometry.page import write_measures_page
 from susan.knee.morphometry.subregions import SUBREGIONS
 
@@ -30,7 +30,7 @@ OPTIONAL = (*MAP_COLUMNS, *(name for names in RELAXATION_COLUMNS.values() for na
 
 def write_measures(
     folder: Path, cases: Sequence[Measured], has_maps: bool, rejected: int = 0
-) -> tuple[list[Row], list[Row], Path]:
+) -> tuple[list[MeasureRow], list[MeasureRow], Path]:
     """Write the tables and the page, and return the rows of both tables and the page's path.
 
     Args:

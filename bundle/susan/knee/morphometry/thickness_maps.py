@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from susan.knee.morphometry.measures import Row
+from susan.knee.morphometry.measures import MeasureRow
 from susan.knee.morphometry.subregions import SUBREGIONS
 from susan.knee.morphometry.surface import CartilageSurface, KneeSurface
 from susan.knee.shape.template import BONES
@@ -17,7 +17,7 @@ USUAL_RELAXATION_MS = (10, 80)
 UNFITTED_REACH_MM = 2.6  # the points are then the mask's own, and lie in its slices
 
 
-def thickness_maps(knee: KneeSurface, rows: Sequence[Row] = ()) -> str:
+def thickness_maps(knee: KneeSurface, rows: Sequence[MeasureRow] = ()) -> str:
     """Return the picture as a data URI, or "" where there is no cartilage.
 
     Args:
