@@ -56,17 +56,17 @@ def test_an_error_in_a_living_loader_is_raised_as_it_is(monkeypatch):
 
 
 @on_linux
-def test_loaders_give_every_batch_where_shared_memory_is_full():
+def test_loaders_give_every_batch_where_shared_memory_runs_out():
     import resource
 
     class Batches:
         def __getitem__(self, number):
             resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, 2**16))  # shared memory is a file, and this is a loader
-            return {"small": torch.full([9], number), "large": torch.full([10 + number % 2 * 2**16], number)}
+            return {"target": torch.zeros(0), "image": torch.full([2**16 if number == 2 else 9], number)}
 
-    with load_batches(Batches(), range(6), torch.device("cpu"), 2) as batches:
-        found = [(batch["small"][0].item(), batch["large"][-1].item(), batch["large"].is_shared()) for batch in batches]
-    assert found == [(number, number, number % 2 == 0) for number in range(6)]
+    with load_batches(Batches(), range(5), torch.device("cpu"), 1) as batches:
+        found = [(batch["image"][-1].item(), batch["image"].is_shared()) for batch in batches]
+    assert found == [(0, True), (1, True), (2, False), (3, False), (4, False)]
 
 
 def with_memory_for(slices, workflow, monkeypatch):

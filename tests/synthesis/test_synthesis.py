@@ -195,6 +195,18 @@ def test_a_resumed_run_equals_an_unbroken_one(pairs, in_place, tmp_path, recipe)
         workflow(pairs, tmp_path / "broken", recipe, seed=1, **settings).execute()
 
 
+@pytest.mark.parametrize(("suffix", "kept"), [(".json", 0), (".npy", 0), (".npy", 0.5)])
+def test_a_pair_whose_files_were_cut_off_is_aligned_again(tmp_path, in_place, suffix, kept):
+    for seed, side in enumerate(("from", "to")):
+        save(tmp_path / side / "a.nii", noise(seed=seed))
+    Pairs(tmp_path / "from", tmp_path / "to").align(tmp_path / "aligned")
+    (path,) = tmp_path.glob(f"aligned/*{suffix}")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: int(kept * len(whole))])
+    Pairs(tmp_path / "from", tmp_path / "to").align(tmp_path / "aligned")
+    assert path.read_bytes() == whole
+
+
 def test_the_paper_recipe_is_the_abstracts(pairs, in_place, tmp_path):
     built = workflow(pairs, tmp_path, "paper")
     built.get("cohort").align(tmp_path)

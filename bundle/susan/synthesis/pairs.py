@@ -1,6 +1,7 @@
 """The pairs of scans that synthesis learns from, all checked and aligned before the first step."""
 
 import hashlib
+import json
 import logging
 import re
 from collections import Counter
@@ -124,7 +125,7 @@ class Pairs:
         members = sorted(zip(self.source, self.target, strict=True), key=lambda both: both[0].digest)
         for source, target in tqdm(members, "Aligning", unit="pair", leave=False, disable=None):
             voxels, focus, record = (folder / f"{source.digest}{suffix}" for suffix in (".npy", ".focus", ".json"))
-            if not record.exists():
+            if not _is_whole(record, voxels, focus):
                 write_json(record, _align_pair(source, target, voxels, self.focus))
             found = read_json(record)
             if found["fault"]:
@@ -187,6 +188,18 @@ def _pair_cases(sources: list[Case], targets: list[Case]) -> tuple[list[tuple[Ca
     return named.pairs + rest.pairs, faults + named.ambiguous
 
 
+def _is_whole(record: Path, voxels: Path, focus: Path) -> bool:
+    """Return whether a pair was aligned before, and its files are undamaged."""
+    try:
+        if not json.loads(record.read_bytes())["fault"]:
+            np.load(voxels, mmap_mode="r")
+        if focus.exists():
+            np.load(focus, mmap_mode="r")
+    except (FileNotFoundError, EOFError, ValueError):
+        return False
+    return True
+
+
 def _align_pair(source: Member, target: Member, path: Path, focus: Focus | None) -> dict[str, Any]:
     """Write the voxels of an aligned pair to `path`, and return its record."""
     moving = read_scan(source.image)
@@ -204,7 +217,8 @@ def _align_pair(source: Member, target: Member, path: Path, focus: Focus | None)
     depths = np.arange(len(moved))[:, None, None].clip(covered.argmax(0), len(moved) - 1 - covered[::-1].argmax(0))
     moved = np.nan_to_num(np.take_along_axis(moved, depths, 0), nan=np.nanmin(moved))
     write_array(path, np.stack([moved, np.where(covered, truth, np.nan)]).astype(np.float16))
-    if region := focus and focus(source.image):
+    region = focus(source.image) if focus else None
+    if region:
         write_array(path.with_suffix(".focus"), resample(region, target.grid, found.to_moving, True)[box] > 0.3)
     affine = target.grid.box(np.array([span.start for span in box]), np.array(covered.shape)).affine
     return {"fault": "", "agreement": found.agreement, "affine": affine.tolist()}

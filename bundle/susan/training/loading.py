@@ -24,6 +24,25 @@ DYING_SECONDS = 5  # a process closes its connections a moment before it ends
 SentBatch = dict[str, Tensor | np.ndarray]
 
 
+class BatchSender:
+    """Puts a loader's batches into shared memory. Once that is full, they go through a pipe as arrays.
+
+    Docker has only 64 MB of it. Left to itself, torch asks for the memory in a thread that drops the batch when there
+    is none, and the trainer waits for ever.
+    """
+
+    def __init__(self) -> None:
+        self.has_shared_memory = True
+
+    def __call__(self, batch: Tensors) -> SentBatch:
+        if self.has_shared_memory:
+            try:
+                return {key: tensor.share_memory_() for key, tensor in batch.items()}
+            except RuntimeError:
+                self.has_shared_memory = False  # for good, since every failure leaves a file open
+        return {key: tensor.numpy() for key, tensor in batch.items()}
+
+
 @contextmanager
 def load_batches(
     dataset: Batches, numbers: Iterable[int], device: torch.device, loaders: int | None
@@ -50,7 +69,7 @@ def load_batches(
         batch_size=None,
         sampler=numbers,
         num_workers=loaders,
-        collate_fn=_prepare_to_send,  # type: ignore[arg-type]
+        collate_fn=BatchSender(),  # type: ignore[arg-type]
         pin_memory=device.type == "cuda",
         multiprocessing_context="fork",
     )
@@ -73,17 +92,6 @@ def _count_loaders(wanted: int | None, device: torch.device) -> int:
         return wanted
     own_cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return max(0, min(MOST_LOADERS, own_cores - 1)) if device.type == "cuda" else 0
-
-
-def _prepare_to_send(batch: Tensors) -> SentBatch:
-    """Put a batch into shared memory. Where that is full, as Docker's 64 MB soon are, it goes through a pipe as arrays.
-
-    Left to itself, torch asks for the memory in a thread that drops the batch, and the trainer waits for ever.
-    """
-    try:
-        return {key: tensor.share_memory_() for key, tensor in batch.items()}
-    except RuntimeError:
-        return {key: tensor.numpy() for key, tensor in batch.items()}
 
 
 def _receive(batches: Iterator[SentBatch], processes: Iterable[BaseProcess]) -> Iterator[Tensors]:
