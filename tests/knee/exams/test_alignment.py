@@ -7,6 +7,7 @@ from susan.io.case import Case
 from susan.io.labels import read_labels
 from susan.io.volume import Volume
 from susan.knee.exams.alignment import align_bones
+from susan.knee.exams.fusion import VOXEL_MM
 
 JOINT = np.array([[-25, -10, 0], [25, -10, 0], [0, 25, 10]])
 MIRROR = np.diag([-1.0, 1, 1, 1])
@@ -25,7 +26,7 @@ def test_a_knee_is_found_again_in_another_plane_and_pose(shapes, header):
         cut(fine_knee(shapes), "coronal", moved=moved).moved(header), cut(fine_knee(shapes), "sagittal")
     )
     assert found.is_same_knee
-    assert max(error_mm(found.matrices[bone], header @ moved) for bone in (1, 3)) < 0.4
+    assert max(error_mm(found.matrices[bone], header @ moved) for bone in (1, 3)) < VOXEL_MM
 
 
 def test_each_bone_follows_its_own_motion_where_the_knee_bent(shapes):
@@ -35,8 +36,8 @@ def test_each_bone_follows_its_own_motion_where_the_knee_bent(shapes):
     bent = np.where(np.isin(knee.array, (1, 2)), knee.array, bent)
     found = align_bones(cut(Volume(bent, knee.grid), "sagittal", 3.0), cut(knee, "sagittal", 3.6))
     assert found.is_same_knee
-    assert error_mm(found.matrices[1], motion()) < 0.4
-    assert error_mm(found.matrices[3], bend) < 0.4
+    assert error_mm(found.matrices[1], motion()) < VOXEL_MM
+    assert error_mm(found.matrices[3], bend) < VOXEL_MM
 
 
 def test_another_person_the_other_knee_and_no_knee_are_not_the_same_knee(shapes):

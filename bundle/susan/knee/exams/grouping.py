@@ -39,7 +39,7 @@ def exam_key(mask: Case) -> ExamKey:
 def group_exams(masks: Sequence[Case]) -> list[Exam]:
     """Return the exams of a batch's masks. A mask with no side joins the knee of its visit that it overlaps."""
     exams: dict[ExamKey, Exam] = {}
-    knees = defaultdict(list)
+    knees: dict[tuple[str, str], list[Exam]] = defaultdict(list)
     for mask in sorted(masks, key=lambda mask: not mask.side):
         visit = (mask.subject, mask.visit)
         exam = None if mask.side or not mask.subject else _find_overlapped(mask, knees[visit])
