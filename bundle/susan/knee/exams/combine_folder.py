@@ -33,7 +33,7 @@ from susan.knee.exams.grouping import Exam, ExamKey, exam_key, group_exams, name
 from susan.knee.morphometry.measuring import Measures
 from susan.reports.case_views import CaseViews, draw_case
 
-NOWHERE = Path(os.sep)  # stands for an exam's path, so that no record leads back to the scans
+NOWHERE = Path(os.sep, "susan-combined-exam")  # an exam has no file, and its record leads back to no scan
 DESCRIPTION = "SUSAN combined mask, for research use"
 ALL_REJECTED = "all its series were rejected"
 NO_EXAM_OF_TWO = (
@@ -81,7 +81,7 @@ def _open_measures(folder: Path, formats: Collection[str]) -> Measures:
 
 def _earlier_names(output: Path) -> dict[ExamKey, str]:
     found = batch_masks(output)
-    if any(record.get("about", {}).get("source") != str(NOWHERE.resolve()) for _, record in found):
+    if any(Path(record.get("about", {}).get("source", "")).name != NOWHERE.name for _, record in found):
         raise UsageError(f"{output} holds the masks of single scans; choose another OUTPUT for the combined ones")
     return {exam_key(mask): mask.scan for mask, _ in found}
 
