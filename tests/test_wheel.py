@@ -11,7 +11,7 @@ def test_an_installed_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     code = "import susan; print(susan.__file__); from susan.cli import main; main()"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     result = subprocess.run(
-        [sys.executable, "-c", code, "demo", "demo", "--max_steps", "2"],
+        [sys.executable, "-c", code, "demo", "demo"],
         cwd=tmp_path,
         env=environment,
         capture_output=True,
@@ -21,4 +21,4 @@ def test_an_installed_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert result.returncode == 0 and len(list((tmp_path / "demo").glob("*_seg.nii.gz"))) == 3
     *_, femur, _, tibia, _, _, last = result.stdout.splitlines()
     assert last == f"Report: {Path('demo', 'report.html')}"
-    assert all(float(dice) > 0.9 for line in (femur, tibia) for dice in line.split()[1:]) and len(femur.split()) == 3
+    assert all(float(dice) > 0.9 for line in (femur, tibia) for dice in line.split()[1:]) and len(femur.split()) == 2

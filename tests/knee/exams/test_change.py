@@ -17,8 +17,14 @@ def test_change_follows_the_visits_order_names_another_protocol_and_refuses_anot
     for name, mask in {"sub-a/ses-2": first, "sub-a/ses-10": later, "sub-b/ses-1": first, "sub-b/ses-2": other}.items():
         save(tmp_path / f"in/{name}/knee_seg.nii.gz", mask.array, mask.grid.affine)
     save(tmp_path / "in/sub-a/ses-11/knee_seg.nii.gz", first.array[::3], first.grid.affine * (3, 1, 1, 1))
+    for visit, side in ((1, 1), (2, -1)):
+        save(
+            tmp_path / f"in/sub-c/ses-{visit}c/knee_seg.nii.gz",
+            first.array,
+            np.diag([side, 1, 1, 1]) @ first.grid.affine,
+        )
     outcome = susan.change(tmp_path / "in", tmp_path / "out")
-    assert outcome.summary == "2 pairs of visits compared, 1 failed" and outcome.exit_code == 1
+    assert outcome.summary == "2 pairs of visits compared, 2 failed" and outcome.exit_code == 1
 
     rows = {(row["to"], row["label"], row["region"]): row for row in table(tmp_path / "out/change.csv")}
     tibia = rows["ses-10", "4", "all"]

@@ -69,7 +69,7 @@ def measure_change(before: Visit, after: Visit) -> Change:
     alignment = align_bones(after.mask, before.mask)
     if not alignment.is_same_knee:
         apart = f"{alignment.residual_mm:.2f} mm apart, and one knee's at most {alignment.limit_mm:.2f} mm"
-        raise ScanError(f"the bones are not one person's, or a mask is wrong: once aligned, they lie {apart}")
+        raise ScanError(f"the bones are not one person's same knee, or a mask is wrong: once aligned, they lie {apart}")
     differences = _protocol_differences(before, after)
     notes = (
         [f"the protocols differ ({', '.join(differences)}), which alone can change the figures"] if differences else []

@@ -117,8 +117,15 @@ def _find_intervals(masks: Sequence[MeasuredMask]) -> list[Interval]:
             first, *later = visits.values()
             intervals += [Interval(side, first, exam) for exam in later]
         if len(knees) > 1 and all(len(visits) == 1 for visits in knees.values()):
-            logger.warning("%s has a left and a right knee, but neither at two visits", own[0].case.subject)
+            intervals += _across_sides([exam for visits in knees.values() for exam in visits.values()])
     return intervals
+
+
+def _across_sides(exams: Sequence[list[MeasuredMask]]) -> list[Interval]:
+    """Pair a subject's two visits although their bones are of different sides, so that they get a row that says so."""
+    first, *later = sorted(exams, key=lambda exam: _visit_order(exam[0]))
+    visit = first[0].case.visit or first[0].case.exam
+    return [Interval("", first, exam) for exam in later if (exam[0].case.visit or exam[0].case.exam) != visit]
 
 
 def _visit_order(mask: MeasuredMask) -> tuple[object, ...]:
