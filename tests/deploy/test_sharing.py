@@ -39,7 +39,7 @@ def test_an_anonymised_batch_holds_no_name_and_resumes_with_its_key(run, scans, 
     out, key = tmp_path / "out", tmp_path / "out-key.csv"
     rows = susan.segment(scans, out, model=run, anonymise=True, formats="slicer,mesh").rows
     assert [bool(row.mask) for row in rows] == [True, True, False] and not holds_a_name(out)
-    assert "cannot be opened" in table(key)[2]["notes"] and "in the key" in rows[2].notes
+    assert f"{NAME}.raw, which is missing" in table(key)[2]["notes"] and "in the key" in rows[2].notes
     before = {row["original"]: row["case"] for row in table(key)}
     write_cohort(scans / f"{NAME} 1", "target", range(21, 22), labelled=False, size=64)
     susan.segment(scans, out, model=run, anonymise=True)
@@ -65,7 +65,7 @@ def test_the_top_of_a_drive_is_refused_only_for_anonymising(tmp_path):
     key = Key(tmp_path.parents[-1])
     key.refuse_names()
     with pytest.raises(UsageError, match="top of a drive"):
-        key.renamed([])
+        key.rename([])
 
 
 def test_an_export_holds_no_name_opens_in_monai_and_gives_the_same_mask(training, scans, tmp_path):

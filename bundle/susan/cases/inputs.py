@@ -38,7 +38,7 @@ def chosen_scans(
     inside = Path(output).resolve()
     outside = Path(folder).resolve()
     is_new_part = inside.is_relative_to(outside) and not (inside / STATE_FOLDER).exists() and inside.is_dir()
-    if inside == outside or (is_new_part and any(case.frames or is_file(case) for case in find_cases(inside))):
+    if inside == outside or (is_new_part and any(case.person or is_file(case) for case in find_cases(inside))):
         raise UsageError(
             f"the output must be another folder than those with the scans, which are never changed: {output}"
         )
