@@ -1,4 +1,4 @@
-"""Measure time and memory, beside nnU-Net, and write the tables in docs/speed.md. For Linux, on an idle machine.
+"""Measure time and memory, beside nnU-Net, and write the tables in docs/results.md. For Linux, on an idle machine.
 
 SUSAN_DATA names a folder with knee-scans and heart. nnU-Net is installed into OUTPUT/nnunet.
 """
@@ -28,7 +28,7 @@ from susan.io.read import read_scan
 from susan.io.volume import Volume
 from susan.registration.resample import upsample
 
-PAGE = Path(__file__).parents[1] / "docs/speed.md"
+PAGE = Path(__file__).parents[1] / "docs/results.md"
 NNUNET = "nnunetv2==2.8.1"
 BATCH = {"TSE": 10, "DESS": 4}
 DESS_SHAPE = np.array([384, 384, 160])
@@ -38,7 +38,7 @@ Table = list[list[str]]
 
 
 class Benchmark:
-    """Each public method measures one table of docs/speed.md."""
+    """Each public method measures one table of docs/results.md."""
 
     def __init__(self, output: Path, device: str, rounds: int) -> None:
         self.output = output

@@ -1,4 +1,4 @@
-"""Count how often the checks of a scan's header fire on sound scans and on spoiled copies, for docs/segmenting.md.
+"""Count how often the checks of a scan's header fire on sound scans and on spoiled copies, for docs/results.md.
 
 Real scans are judged with the masks that real_knees.py wrote, and simulated ones with their true labels. A copy's
 mask is spoiled as its scan is. SUSAN_DATA names a folder with knee-scans.

@@ -1,4 +1,4 @@
-"""Run the whole study of the SUSAN paper on two labelled cohorts. The same command again resumes. See docs/study.md."""
+"""Run the whole study of the SUSAN paper on two labelled cohorts. It resumes. See docs/reference/papers.md."""
 
 import argparse
 import logging

@@ -1,4 +1,4 @@
-"""Measure `susan measure` and the thickness of predicted masks, for docs/measuring.md.
+"""Measure `susan measure` and the thickness of predicted masks, for docs/results.md.
 
 dess and tse need SUSAN_DATA, a folder with knee-labels and knee-scans. The same command again resumes.
 """

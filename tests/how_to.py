@@ -1,4 +1,4 @@
-"""The commands of a how-to, as they stand in it."""
+"""The commands of a how-to or the tutorial, as they stand in it."""
 
 import re
 import shlex
@@ -9,8 +9,8 @@ import pytest
 from susan.cli import main
 
 
-def commands(name):
-    text = (Path(__file__).parents[1] / "docs/how-to" / f"{name}.md").read_text()
+def commands(name, folder="how-to"):
+    text = (Path(__file__).parents[1] / "docs" / folder / f"{name}.md").read_text()
     lines = [line for block in re.findall(r"```sh\n(.*?)\s*```", text, re.S) for line in block.splitlines()]
     return [shlex.split(line)[1:] for line in lines]
 

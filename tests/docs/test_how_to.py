@@ -6,7 +6,7 @@ import pytest
 import slicerio
 import torch
 
-from builders import dicom_series, save, table, voxels
+from builders import save, table, voxels
 from how_to import commands, follow
 from susan.io.atomic import read_json
 from susan.knee.simulation.scans import Protocol, scan_knee
@@ -25,17 +25,6 @@ def thin_in_slicer(path, label):
     array = segmentation["voxels"].copy()
     array[tuple(np.argwhere(array == label)[::10].T)] = 0
     slicerio.write_segmentation(str(path), segmentation | {"voxels": array})
-
-
-def test_a_folder_of_scans(scan, tmp_path):
-    image = nib.Nifti1Image(scan.array.transpose(1, 2, 0), scan.grid.affine[:, [1, 2, 0, 3]])
-    dicom_series(tmp_path / "scans/anna", np.asarray(image.dataobj), image.affine)
-    save(tmp_path / "t2/anna.nii", np.full(scan.array.shape, 42.0), scan.grid.affine)
-    for command in commands("folder"):
-        follow(command)
-    own, with_map = (table(tmp_path / name / "measures.csv") for name in ("masks", "t2-by-region"))
-    assert [row["thickness_mm"] for row in own] == [row["thickness_mm"] for row in with_map]
-    assert 1 < float(own[1]["thickness_mm"]) < 4 and {row["map_mean"] for row in with_map} == {"42"}
 
 
 def test_slicer(scan, tmp_path):

@@ -75,12 +75,12 @@ def certainty_doubts(found: Sequence[float], names: Sequence[str], least: Sequen
 
 
 def collapse_doubts(signs: Mapping[str, float], names: Sequence[str]) -> list[str]:
-    """Say why a run seems to have collapsed, if it does. `signs` are a validation's figures; see docs/training.md."""
+    """Say why a run seems to have collapsed, from a validation's `signs`. See docs/reference/training.md."""
     reasons = []
     if signs.get("correlation", 1) < NEGATIVE and signs["agreement"] < MIN_AGREEMENT:
         reasons.append(
             f"translations are a photographic negative (correlation {signs['correlation']:.2f}), "
-            f"and B's target masks disagree with F's (Dice {signs['agreement']:.2f})"
+            f"and the two networks disagree on the target masks (Dice {signs['agreement']:.2f})"
         )
     if signs.get("contrast", 1) < MIN_CONTRAST:
         reasons.append("translations are almost blank")

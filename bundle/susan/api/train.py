@@ -32,7 +32,7 @@ def train(
         target: Unlabelled scans of the contrast to segment.
         run: The folder for the model. The same command again resumes.
         labelled: A few corrected masks of target scans, with those scans or named as they are in TARGET.
-        recipe: default, paper, or other overlays from docs/training.md, separated by commas.
+        recipe: default, paper, or other overlays from docs/reference/training.md, separated by commas.
         labels: Names of labels 1 to N, as in myo,lv,rv. The default is the knee's four.
         label_map: Renumbers stored labels, as in 25:0,8:1.
         max_steps: Fit the run to this many steps.

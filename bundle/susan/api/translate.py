@@ -28,7 +28,7 @@ def translate(
         input: A scan, a folder tree of scans, or a case list from `inspect`.
         output: The folder for the synthetic images, results.csv and report.html.
         model: The folder of a training run.
-        to: The contrast to draw, target (network F) or source (network B).
+        to: The contrast to draw, target or source.
         series: Only series with this number, plane, or text in their description.
         echo: Which volume to take where a scan holds several, from 1.
         orientation: The true axes of files whose headers are wrong or empty, as in PIR.

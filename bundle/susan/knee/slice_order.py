@@ -14,7 +14,7 @@ WINDOW = (1, 11, 11)  # pixels, within which brightness and contrast are levelle
 LEAST_CONTRAST = 0.3  # of a slice's mean, so that levelling does not raise the noise in air
 BLANK = 0.15  # of the usual slice's contrast
 SAME = 0.002  # levelled slices that differ by less are one slice
-# These lie above the largest figures of sound scans; docs/segmenting.md has their rates.
+# These lie above the largest figures of sound scans; docs/results.md has their rates.
 MAX_SWAP = 1.1
 MAX_GAP = 1.2
 TWO_APART_WEIGHT = 0.25

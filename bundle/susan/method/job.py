@@ -74,8 +74,8 @@ class TrainingJob:
         examples = {"Masks": self._apply(target or source, EXAMPLES)}
         if self.trainer.method.F:
             for title, members, contrast in (
-                ("F: source to target", source, "source"),
-                ("B: target to source", target, "target"),
+                ("Source to target", source, "source"),
+                ("Target to source", target, "target"),
             ):
                 examples[title] = self._apply(members, EXAMPLES // 2, "translate.json", contrast=contrast)
         return {title: own for title, own in examples.items() if own}

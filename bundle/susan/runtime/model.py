@@ -146,7 +146,7 @@ class TrainedModel:
             raise UsageError(f"the contrast is source or target; got {contrast!r}")
         untrained = backward if contrast == "target" else forward
         if untrained is None or (translates and forward is None):
-            raise UsageError(f"{self.root} was trained without translation, so it has no network F")
+            raise UsageError(f"{self.root} was trained without translation, so it has only the target's network")
         self.contrast = contrast
         self.path = self.root / WEIGHTS[contrast]
         self._untrained = untrained

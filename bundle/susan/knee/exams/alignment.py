@@ -12,7 +12,7 @@ from susan.knee.exams.series import Series
 from susan.knee.shape.register import robust_step
 from susan.knee.shape.template import BONES, FEMUR, TIBIA
 
-# The largest residual of one knee, by the coarser mask's slice spacing. docs/combining.md gives the margins.
+# The largest residual of one knee, by the coarser mask's slice spacing. docs/results.md gives the margins.
 SLICES_MM = (0.7, 3.5)
 SAME_KNEE_MM = (0.46, 0.68)
 LEAST_SHARED = 0.15  # of a bone's points, that both scans must show for it to be aligned by itself

@@ -1,6 +1,6 @@
 """The measured error of each kind of figure, as the page of measurements states it.
 
-The values are those under "Accuracy" in docs/measuring.md, and are of masks from the shipped knee model.
+The values are those under "Thickness" in docs/results.md, and are of masks from the shipped knee model.
 """
 
 ERRORS = {

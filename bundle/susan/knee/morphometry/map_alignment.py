@@ -26,7 +26,7 @@ REACH_MM, STEP_MM = 20.0, 2.5  # of the search for a knee that moved
 STARTS = 3  # the best places of that search, from each of which the pose is refined
 LEVER_MM = 35.0  # a turn counts by how far it moves points at this distance
 ASIDE_MM = 3.0
-# docs/measuring.md has the figures behind these limits.
+# docs/results.md has the figures behind these limits.
 LEAST_BITS = 0.13
 LEAST_SHARPNESS = 2.4  # the information, over its median with the map moved by `ASIDE_MM`
 LEAST_RIGIDITY = 0.76
