@@ -203,7 +203,7 @@ class Batch:
         scan = self._seal(inputs or fingerprint(case))
         if present and record and record["scan"] != scan and not inputs:
             _refuse_another_scan(case, name, record, origin)
-        key = [scan, case.echo, self.weights, self.settings, case.side, case.orientation, case.is_chosen]
+        key = [scan, case.echo, self.weights, self.settings, case.side, case.orientation]
         is_damaged = path.exists() and not record
         if present and present not in (record.get("output"), record.get("replaces")) and not is_damaged:
             return self._keep(case, record)
