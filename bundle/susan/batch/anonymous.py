@@ -15,6 +15,7 @@ from susan.io.tables import read_table, write_table
 
 REQUIRED = ("case", "original", "input", "notes")
 COLUMNS = (*REQUIRED, "secret")
+MARK = Path(STATE_FOLDER, "anonymised")
 WITHHELD = "the reason is in the key, since it may name a file"
 
 
@@ -27,7 +28,7 @@ class Key:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.path = self.folder.parent / f"{self.folder.name}-key.csv"
-        self.mark = folder / STATE_FOLDER / "anonymised"
+        self.mark = folder / MARK
         self.rows = self._read() if self.mark.exists() else {}
         self._notes: dict[str, str] = {}
 

@@ -21,6 +21,7 @@ from susan.batch.overlap import MemoryBudget, share_threads
 from susan.batch.parts import Part
 from susan.batch.runner import DIGEST_LENGTH, Batch, Product
 from susan.batch.sameness import Sample
+from susan.cases.caveats import encode_caveats
 from susan.cases.copies import MASK_SUFFIX
 from susan.io.case import file_digest
 from susan.io.nifti import encode_nifti
@@ -120,7 +121,7 @@ class CaseEvaluator:
 
     def process(self, item: dict[str, Any]) -> dict[str, Any]:
         """Return the data dictionary of one item after preprocessing, the network and postprocessing."""
-        data = self.dataset.transform(item | {"case": item["image"]})
+        data = self.dataset.transform(item)
         if self.inferer:
             data["pred"] = self.inferer(data["image"][None].to(self.device), self.model.load())[0].cpu()
         return self.postprocessing(data)
@@ -134,12 +135,13 @@ class CaseEvaluator:
         is_regridded = grid.shape != scan.grid.shape or not np.allclose(grid.affine, scan.grid.affine, atol=1e-3)
         result = Volume(array, grid) if is_regridded else scan.with_array(array)
         doubts = gather_doubts(data, self.model_doubts)
+        caveats = encode_caveats(doubts, data.get("slicing"), data["case"].orientation)
         if self.kind == "mask":
             views = draw_case(scan, result, self.labels, doubts)
         else:
             views = CaseViews(uri_content(comparison(scan, result)))
         return Product(
-            encode_nifti(result, KINDS[self.kind][1]),
+            encode_nifti(result, KINDS[self.kind][1], caveats),
             scan.notes,
             doubts,
             views,

@@ -74,14 +74,21 @@ def _scans(members: Sequence[Instance]) -> list[Instance]:
 
 
 def _number(cases: Sequence[Case]) -> list[Case]:
-    """Give each person a subject, and each study and side an exam, in the order of the cases."""
+    """Give each person a subject, and each study and side an exam, in the order of the cases.
+
+    One person's exams are numbered in the order of their dates.
+    """
     people: dict[str, int] = {}
+    for case in cases:
+        people.setdefault(case.person, len(people) + 1)
     exams: dict[tuple[str, str, str], int] = {}
+    for case in sorted(cases, key=lambda case: (people[case.person], case.date)):
+        exams.setdefault((case.person, case.visit, case.side), len(exams) + 1)
     return [
         replace(
             case,
-            subject=f"subject-{people.setdefault(case.person, len(people) + 1):03}",
-            exam=f"exam-{exams.setdefault((case.person, case.visit, case.side), len(exams) + 1):03}",
+            subject=f"subject-{people[case.person]:03}",
+            exam=f"exam-{exams[case.person, case.visit, case.side]:03}",
             subject_is_numbered=True,
             exam_is_numbered=True,
         )

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from susan.cases.caveats import with_caveats
 from susan.cases.copies import MASK_SUFFIX, SLICER_SUFFIX, is_unedited_copy, without_copies
 from susan.cases.ratings import Ratings, read_ratings
 from susan.cases.records import read_record, read_records, record_path
@@ -15,13 +16,13 @@ Record = dict[str, Any]
 
 
 def with_provenance(mask: Case) -> Case:
-    """Return the case with what its batch recorded, where it lies in one."""
+    """Return the case with what its batch recorded or, where it lies in none, with what its own file says."""
     for folder in mask.path.parents:
         name = mask.path.relative_to(folder).as_posix()
         name = name.removesuffix(SLICER_SUFFIX) + MASK_SUFFIX if name.endswith(SLICER_SUFFIX) else name
         if name.endswith(MASK_SUFFIX) and (record := read_record(record_path(folder, name))):
             return _with_record(mask, folder, record)
-    return mask
+    return with_caveats(mask)
 
 
 def with_ratings(masks: list[Case], folder: Path) -> list[Case]:
@@ -96,5 +97,5 @@ def _with_record(mask: Case, folder: Path, record: Record) -> Case:
         order=tuple(about.get("order", ())),
         label_names=tuple(about.get("labels", ())),
         view=tuple(map(tuple, record.get("view", ()))),
-        slicing=Slicing(tuple(slicing["normal"]), slicing["spacing_mm"]) if slicing else None,
+        slicing=Slicing.from_record(slicing) if slicing else None,
     )

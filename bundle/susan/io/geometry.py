@@ -7,6 +7,7 @@ An *affine* maps voxel indices to world millimetres, with x to the patient's rig
 import itertools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from nibabel import orientations
@@ -157,6 +158,11 @@ class Slicing:
     @property
     def plane(self) -> str:
         return PLANES[np.abs(self.normal).argmax()]
+
+    @classmethod
+    def from_record(cls, stored: dict[str, Any]) -> "Slicing":
+        """Return the slicing that `dataclasses.asdict` made `stored` from."""
+        return cls(tuple(stored["normal"]), stored["spacing_mm"])
 
     @classmethod
     def of(cls, grid: Grid) -> "Slicing":

@@ -75,7 +75,7 @@ def _read(image: nib.Nifti1Image, index: tuple[int, ...]) -> np.ndarray:
     return np.asarray(image.dataobj[(..., *index)])
 
 
-def encode_nifti(volume: Volume, description: str = "") -> bytes:
+def encode_nifti(volume: Volume, description: str = "", comment: bytes = b"") -> bytes:
     """Return a .nii.gz. Of the input's header only geometry is kept, since its text can name the patient."""
     image = nib.Nifti1Image(volume.array, None)
     header = image.header
@@ -90,4 +90,6 @@ def encode_nifti(volume: Volume, description: str = "") -> bytes:
         if unit_code(volume.header) in MILLIMETRES_PER_UNIT:
             header["xyzt_units"] = unit_code(volume.header)
     header["descrip"] = description
+    if comment:
+        header.extensions.append(nib.nifti1.Nifti1Extension("comment", comment))
     return gzip.compress(image.to_bytes(), compresslevel=3, mtime=0)

@@ -103,7 +103,9 @@ def _keep_copy(path: Path) -> None:
     names = (path.with_stem(f"{path.stem}.edited-{number}") for number in itertools.count(1))
     copy = next(name for name in names if not name.exists())
     write_bytes(copy, path.read_bytes())
-    logger.warning("%s held your changes, so it is kept as %s", path.name, copy.name)
+    logger.warning(
+        "%s is written anew, with any columns that you added. Your edited one is kept as %s", path.name, copy.name
+    )
 
 
 def _ledger(folder: Path, name: str) -> Path:

@@ -74,7 +74,7 @@ class SuggestOrientationd(Transform):
         for turn in self._likely_turns(network, image, step):
             mask = self._coarse_mask(network, _turned(image, turn), step)
             if fit := find_knee(load_shape_model(self.shape_model), mask):
-                return data | {"doubts": doubts + orientation_doubts(fit, scan.grid, case.side)}
+                return data | {"doubts": orientation_doubts(fit, scan.grid, case.side) + doubts}
         return data
 
     def _likely_turns(self, network: nn.Module, image: Volume, step: int) -> list[np.ndarray]:

@@ -6,8 +6,12 @@ from nibabel.affines import apply_affine
 
 import susan
 from builders import AXIS_ORDERS, affine, knee_labels, save, table, voxels
+from susan.cases.caveats import encode_caveats
+from susan.doubts import Cause, Doubt
+from susan.io.atomic import write_bytes
 from susan.io.geometry import Grid, Slicing
 from susan.io.labels import KNEE_NAMES
+from susan.io.nifti import encode_nifti
 from susan.io.volume import Volume
 from susan.knee.morphometry.maps import SampledMap
 from susan.knee.morphometry.measures import Morphometry
@@ -84,7 +88,7 @@ def test_a_mask_without_an_orientation_gets_its_regions_and_no_side(knee):
 
 def test_a_map_is_verified_aligned_or_refused(knee, shapes, tmp_path):
     values = t2_map(knee.array)
-    other = knee_labels(shapes, shapes.sample(np.random.default_rng(3)), np.diag([0.93] * 3 + [1]), 1.0)
+    other = knee_labels(shapes, shapes.sample(np.random.default_rng(3)), np.diag([0.85] * 3 + [1]), 1.0)
     moved = affine((1, 1, 1), (0.03, 0, 0.04), (4, 9, -11)) @ knee.grid.affine
     maps = {
         "sound": (values, knee.grid.affine),
@@ -126,3 +130,18 @@ def test_t2_has_layers_and_leaves_out_the_voxels_at_the_borders(shapes):
     row = by_region(measurer.measure([SampledMap(Volume(values, mask.grid), measurer.mask, "t2")]).rows)[4, "all"]
     assert [row[name] for name in ("t2_ms", "t2_deep_ms", "t2_superficial_ms")] == [40, 30, 50]
     assert row["t2_border_voxels"] == row["t2_voxels"] / 2
+
+
+def test_a_copy_of_a_doubted_mask_outside_its_batch_still_gets_no_figures(knee, tmp_path):
+    doubts = {"missing": Doubt(Cause.GEOMETRY, "slices are missing"), "axial": Doubt(Cause.PLANE, "they are axial")}
+    for name, doubt in doubts.items():
+        caveats = encode_caveats([doubt], Slicing((0, 0, 1), 4), "")
+        write_bytes(tmp_path / f"in/{name}_seg.nii.gz", encode_nifti(knee, comment=caveats))
+    rows = {(row.case, row.label): row for row in susan.measure(tmp_path / "in", tmp_path / "out").rows}
+    assert rows["missing", 1].notes == "no figures: slices are missing" and "volume_mm3" not in rows["missing", 1]
+    assert "volume_mm3" in rows["axial", 1] and "volume_mm3" not in rows["axial", 4]
+
+
+def test_a_label_map_for_another_numbering_is_never_mended_by_merging(knee):
+    (row,) = susan.measure(nib.Nifti1Image(knee.array, knee.grid.affine), label_map="1:6,3:4,5:7,6:8").rows
+    assert "without that option" in row.notes

@@ -29,7 +29,8 @@ CHANGES = {  # by the column of the measures that each is the difference of
 # Of thickness between two scans of an unchanged knee, 95% of differences are smaller. docs/results.md has the method.
 DETECTABLE_MM = {"whole": 0.1, "region": 0.15, "subregion": 0.3}
 OTHER_SPACING = 1.15  # a larger ratio between the visits' slice spacings, or their pixels, is another protocol
-OTHER_CONTRAST = 0.35  # of the logarithm of the signal of marrow or fluid over that of cartilage
+# Of the logarithm of the signal of marrow, and of the brightest tissue, over that of cartilage.
+OTHER_CONTRAST = (0.15, 0.5)
 
 
 @dataclass(eq=False)
@@ -91,6 +92,12 @@ def measure_change(before: Visit, after: Visit) -> Change:
     return Change(rows, KneeSurface(cartilages), notes)
 
 
+def contrast_difference(first: Case, second: Case) -> float:
+    """Return how unlike the scans of two masks are. Above 1, they have other contrasts; 0 where that is not known."""
+    pairs = zip(first.contrast, second.contrast, OTHER_CONTRAST, strict=False)
+    return max((abs(old - new) / limit for old, new, limit in pairs), default=0)
+
+
 def _subtract_rows(old: MeasureRow, new: MeasureRow, detectable_mm: float | None, notes: Sequence[str]) -> MeasureRow:
     row = {name: old[name] for name in ("label", "name", "region")}
     row |= {change: new[name] - old[name] for name, change in CHANGES.items() if name in old and name in new}
@@ -131,8 +138,7 @@ def _protocol_differences(before: Visit, after: Visit) -> list[str]:
         found.append(f"slices {first.spacing_mm:.2g} and {second.spacing_mm:.2g} mm apart")
     if differ(*pixels):
         found.append(f"pixels of {pixels[0]:.2g} and {pixels[1]:.2g} mm")
-    contrasts = before.case.contrast, after.case.contrast
-    if all(contrasts) and np.abs(np.subtract(*contrasts)).max() > OTHER_CONTRAST:
+    if contrast_difference(before.case, after.case) > 1:
         found.append("another contrast between marrow, cartilage and fluid")
     if before.case.weights != after.case.weights and before.case.weights and after.case.weights:
         found.append("masks from other weights")

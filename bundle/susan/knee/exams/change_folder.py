@@ -17,7 +17,7 @@ from susan.io.case import Case
 from susan.io.labels import read_labels
 from susan.io.outcome import Outcome
 from susan.io.owned import Table, refuse_foreign
-from susan.knee.exams.change import CHANGES, OTHER_CONTRAST, Change, Visit, measure_change
+from susan.knee.exams.change import CHANGES, Change, Visit, contrast_difference, measure_change
 from susan.knee.exams.change_report import PAGE, ChangeCard, draw_change, write_change_page
 from susan.knee.morphometry.measured import Measured
 from susan.knee.morphometry.measures import ALL
@@ -71,6 +71,7 @@ def write_changes(masks: Sequence[Case], output: Path, label_map: Mapping[int, i
     Raises:
         UsageError: Where no knee has two exams.
     """
+    rejected = sum(mask.rating == Rating.REJECTED for mask in masks)
     masks = [mask for mask in masks if mask.rating != Rating.REJECTED]
     exams = defaultdict(set)
     for mask in masks:
@@ -98,7 +99,11 @@ def write_changes(masks: Sequence[Case], output: Path, label_map: Mapping[int, i
     for row in failed:
         logger.warning("failed: %s: %s", row["case"], row["notes"])
     compared = len(cards) + len(unusable) - len(failed)
-    summary = f"{compared} pair{'s' * (compared != 1)} of visits compared" + f", {len(failed)} failed" * bool(failed)
+    summary = f"{compared} pair{'s' * (compared != 1)} of visits compared"
+    if failed:
+        summary += f", {len(failed)} failed"
+    if rejected:
+        summary += f", {rejected} rejected and left out"
     return Outcome(summary, page, int(bool(failed)), rows)
 
 
@@ -164,10 +169,8 @@ def _choose_series(interval: Interval) -> tuple[MeasuredMask, MeasuredMask]:
     """Return the best series of each visit among those that are most alike."""
 
     def rank(both: tuple[MeasuredMask, MeasuredMask]) -> tuple[object, ...]:
-        first, second = (one.case for one in both)
-        contrast = max((abs(old - new) for old, new in zip(first.contrast, second.contrast, strict=False)), default=0)
         least = min(one.merit for one in both)
-        return least[:2], -round(contrast / OTHER_CONTRAST), least[2]
+        return least[:2], -round(contrast_difference(both[0].case, both[1].case)), least[2]
 
     return max(product(interval.before, interval.after), key=rank)
 

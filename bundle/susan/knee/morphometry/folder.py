@@ -7,6 +7,7 @@ from pathlib import Path
 
 from susan.cases.pairing import pair_key
 from susan.cases.provenance import only_one, with_provenance, with_ratings
+from susan.cases.ratings import read_ratings
 from susan.cases.selection import find_cases, is_file, label_maps
 from susan.errors import UsageError
 from susan.io.atomic import locked
@@ -42,6 +43,8 @@ def find_masks(folder: Path, *exclude: Path, names: Sequence[str] = (), orientat
     if not by_scan:
         raise UsageError(f"no mask in {folder}")
     masks = [only_one(by_scan[name]) for name in sorted(by_scan)]
+    if folder.is_dir():
+        read_ratings(folder).warn_of_unknown(by_scan)
     return with_ratings(masks, folder if folder.is_dir() else folder.parent)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from susan.analysis.relaxation import fit_relaxation
-from susan.batch.anonymous import Key
+from susan.batch.anonymous import MARK, Key
 from susan.batch.identities import Identities
 from susan.cases.pairing import pair_key
 from susan.cases.selection import choose_scans, find_cases, is_file
@@ -62,12 +62,16 @@ def find_maps(masks: Sequence[Case], folder: Path) -> dict[str, Case]:
         candidates, originals = as_in(mask.batch)
         names = {pair_key(mask.scan), pair_key(originals.get(mask.scan, mask.scan))}
         own = [case for case in candidates if pair_key(MAP_ENDING.sub("", case.name)) in names]
-        own = own or [case for case in candidates if _is_of_exam(case, mask)]
+        if not own or all(ranks[case.name] == 1 for case in own):  # the scanner's map serves all masks of its exam
+            of_exam = [case for case in candidates if _is_of_exam(case, mask)]
+            own = [case for case in of_exam if ranks[case.name] == 2] or own or of_exam
         if len(masks) == len(maps) == 1 and (folder.is_file() or maps[0].frames):
             own = candidates
         if own:
             best = max(ranks[case.name] for case in own)
-            found[mask.scan] = _only_map([case for case in own if ranks[case.name] == best], mask)
+            chosen = _only_map([case for case in own if ranks[case.name] == best], mask)
+            is_anonymised = mask.batch and (mask.batch / MARK).exists()
+            found[mask.scan] = replace(chosen, series="") if is_anonymised and not chosen.frames else chosen
     if not found:
         raise UsageError(f"no map in {folder} has the name or the exam of a mask, such as {masks[0].scan}")
     return found

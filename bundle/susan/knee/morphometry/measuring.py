@@ -151,7 +151,7 @@ class Measures:
         """Return the names, the figures, and why the map was not used, if it was not."""
         labels = labels.within(mask.view) if mask.view else labels
         model = shipped_shapes()
-        naming = Naming(mask.label_names) if mask.label_names else name_structures(model, labels, self.label_map)
+        naming = Naming(mask.label_names) if mask.label_names else self._name(mask, labels)
         morphometry = Morphometry(labels, naming.names, model, mask.side, mask.slicing, naming.fit)
         maps = {
             quantity: SampledMap(read_volume(own), morphometry.mask, quantity)
@@ -166,9 +166,11 @@ class Measures:
             except UnusableMap as error:
                 map_fault = f"no map values: {error}"
         result = morphometry.measure(list(maps.values()))
+        source = {"map_source": values.series} if values else {}
         untrue = next((doubt.text for doubt in mask.doubts if doubt.cause == Cause.GEOMETRY), "")
         for rows in (result.rows, result.subregions):
             for row in rows:
+                row |= source
                 notes = [row["notes"], naming.note, map_fault, map_note]
                 if untrue:
                     notes = [f"no figures: {untrue}"]
@@ -176,6 +178,16 @@ class Measures:
                         del row[column]
                 row["notes"] = "; ".join(filter(None, notes))
         return naming, replace(result, surface=KneeSurface({})) if untrue else result, map_fault
+
+    def _name(self, mask: Case, labels: Volume) -> Naming:
+        """Name a mask's labels by their anatomy. A `--label_map` that does not fit may have merged some of them."""
+        try:
+            return name_structures(shipped_shapes(), labels, self.label_map)
+        except ScanError:
+            if not self.label_map:
+                raise
+        name_structures(shipped_shapes(), read_labels(mask), {})  # it raises the advice for the stored values
+        raise ScanError("--label_map does not fit this mask; measure it apart from the others, without that option")
 
     def _store(self, mask: Case, stored: KeptFigures, surface: KneeSurface) -> KeptFigures:
         surface.save(_cache_file(self.folder, mask, ".npz"))
@@ -187,7 +199,7 @@ class Measures:
     def _key(self, mask: Case, values: Case | None) -> str:
         files = [fingerprint(one) for one in (mask, *_own_maps(mask).values())]
         try:
-            files += [values.fault or fingerprint(values)] if values else []
+            files += [values.fault or fingerprint(values), values.series] if values else []
         except ScanError as error:
             files.append(str(error))
         about = [mask.label_names, mask.value_names, mask.side, mask.orientation, mask.view, mask.slicing, mask.doubts]

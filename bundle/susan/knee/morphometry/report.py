@@ -17,7 +17,16 @@ COLUMNS = (
     *("case", "label", "name", "region", "volume_mm3", "thickness_mm", "thickness_total_mm"),
     *("covered_mm2", "denuded_mm2", "total_mm2", "side", "side_from", "verdict", "cut_off", "slice_mm"),
 )
-MAP_COLUMNS = ("map_mean", "map_sd", "map_median", "map_voxels", "map_unit", "map_coverage", "map_failed_voxels")
+MAP_COLUMNS = (
+    "map_mean",
+    "map_sd",
+    "map_median",
+    "map_voxels",
+    "map_unit",
+    "map_coverage",
+    "map_failed_voxels",
+    "map_source",
+)
 RELAXATION_COLUMNS = {
     quantity: tuple(
         f"{quantity}_{name}"
