@@ -27,11 +27,11 @@ def protocol(family):
 
 
 @pytest.mark.parametrize("family", ["pd-fs", "pd"])
-def test_the_mask_follows_a_thinning_and_stays_out_of_fat(layered_knee, family, tmp_path, monkeypatch):
+def test_the_mask_follows_a_thinning_and_stays_out_of_fat(layered_knee, family, tmp_path):
     truths = []
     for number, factor in enumerate((1.0, 0.6)):
-        monkeypatch.setattr(fine_scans, "AS_DRAWN", replace(fine_scans.AS_DRAWN, thickness=(factor, factor)))
-        image, codes, _ = scan_finely(layered_knee, protocol(family), 2)
+        ranges = replace(fine_scans.AS_DRAWN, thickness=(factor, factor))
+        image, codes, _ = scan_finely(layered_knee, protocol(family), 2, joint_ranges=ranges)
         save(tmp_path / f"in/{number}.nii", image.array, image.grid.affine)
         truths.append(labels_of(codes))
     rows = susan.segment(tmp_path / "in", tmp_path / "out").rows
