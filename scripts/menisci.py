@@ -22,12 +22,11 @@ from susan.knee.shape.cohort import held_out_people, read_knee
 from susan.knee.shape.model import Knee, ShapeModel, load_shape_model
 from susan.knee.shape.surfaces import labels_at
 from susan.knee.shape.template import CORNER, MENISCUS, SHAPE, signed_distance
-from susan.knee.simulation.fine_scans import AS_DRAWN, scan_finely
+from susan.knee.simulation.fine_scans import scan_finely
 from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, write_scan
 from susan.runtime.installation import shipped
 
 PEOPLE = 9
-UNSQUEEZED = replace(AS_DRAWN, closing_mm=(0, 0))  # so that the menisci keep the shape that was drawn
 FAMILIES = ("pd-fs", "pd", "t2-fs", "t1")
 PLATEAU = slice(-CORNER[2] - 20, -CORNER[2] + 20)  # the template's layers that can hold a meniscus
 
@@ -51,9 +50,7 @@ def simulate(output: Path) -> None:
             plane = "coronal" if number % 3 == 2 else "sagittal"
             knee = own_knee(load_shape_model(shipped("shape.npz")), labels)
             tissue = draw_knee(shipped("shape.npz"), 9000 + number, plane, [], knee, layers=True)
-            scan = scan_finely(
-                tissue, Protocol(FAMILIES[number % len(FAMILIES)], plane, field_mm=130), number, joint_ranges=UNSQUEEZED
-            )
+            scan = scan_finely(tissue, Protocol(FAMILIES[number % len(FAMILIES)], plane, field_mm=130), number)
             write_scan(output, f"{number:02}", scan.image, None)
             menisci = labels_of(scan.codes, MENISCUS) == MENISCUS
             np.savez_compressed(output / f"{number:02}.npz", menisci)

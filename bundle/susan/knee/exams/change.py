@@ -26,8 +26,8 @@ CHANGES = {  # by the column of the measures that each is the difference of
         for layer in ("", "_deep", "_superficial")
     },
 }
-# Of thickness between two scans of an unchanged knee, 95% of differences are smaller. docs/results.md has the method.
-DETECTABLE_MM = {"whole": 0.1, "region": 0.15, "subregion": 0.3}
+# Of thickness between two scans of an unchanged knee, about twice the 95% limits that docs/results.md gives.
+DETECTABLE_MM = {"whole": 0.1, "region": 0.2, "subregion": 0.4}
 OTHER_SPACING = 1.15  # a larger ratio between the visits' slice spacings, or their pixels, is another protocol
 # Of the logarithm of the signal of marrow, and of the brightest tissue, over that of cartilage.
 OTHER_CONTRAST = (0.15, 0.5)

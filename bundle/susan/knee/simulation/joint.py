@@ -68,8 +68,8 @@ def paint_cavity(canvas: Canvas, skeleton: Skeleton, points: Tensor, surfaces: l
     for tissue, sections in CRUCIATES.items():
         canvas.paint(tube(points, np.array(sections) * (1, 1, 1, *uniform(0.8, 1.2, 2))) + 0.4 * ragged, tissue)
 
-    swelling = canvas.fine(uniform(0, 1.3) + uniform(0.1, 0.6) * canvas.noise(points, 16))  # varies the mean shape
-    menisci = skeleton.menisci if skeleton.has_own_menisci else skeleton.menisci - swelling
+    swelling = canvas.fine(uniform(0, 1.3) + uniform(0.1, 0.6) * canvas.noise(points, 16))
+    menisci = skeleton.menisci - swelling
     canvas.paint(menisci - uniform(0.5, 2.5), Tissue.CAPSULE, over=(Tissue.DEEP_FAT, Tissue.SEPTUM))
     canvas.paint(menisci, Tissue.MENISCUS, MENISCUS)
     if uniform() < 0.4:  # degeneration and tears

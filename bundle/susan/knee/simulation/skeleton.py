@@ -46,7 +46,6 @@ class Skeleton:
             return torch.from_numpy(points.T.reshape(3, *lattice)).float()
 
         self.bones = []
-        self.has_own_menisci = knee.menisci is not None
         own_menisci = _tall_menisci(model) if knee.menisci is None else knee.menisci
         for index, bone in enumerate(model.bones):
             points = on_lattice(bone.warped(apply_affine(self._straighten[index], frame), knee.warps[index]))
