@@ -18,6 +18,7 @@ from susan.knee.shape.template import FEMORAL_CARTILAGE, TIBIAL_CARTILAGE
 from susan.knee.simulation.draws import Draws, Range
 
 LEAST_FLUID = 1.8  # over cartilage; a scan with nothing as bright has no fluid to fill a hole with
+MOST_OF_BRIGHTEST = 0.7
 SQUEEZE_REACH_MM = 5.0  # the tissue on both sides takes up, over this distance, what the cartilage loses
 
 
@@ -29,6 +30,7 @@ class ScanRanges:
         thickness: The factor on the thickness of each cartilage. The warp falls a little short of it.
         guide_following: The share of that change that the guides show.
         guide_error_mm: The deviation of a smooth displacement of the guides.
+        brightening: The logarithm of what smooth patches of cartilage gain. Scans with bright fat have none.
         defects: How often a hole is filled with fluid, in scans whose fluid is the brightest tissue.
         noise: The deviation of added noise, as a share of the cartilage's signal.
     """
@@ -39,6 +41,7 @@ class ScanRanges:
     guide_following: Range = (0.0, 0.7)
     guide_error_mm: Range = (0.1, 0.7)
     level_error: float = 0.12
+    brightening: Range = (-0.3, 0.7)
     defects: float = 0.3
     defect_width_mm: Range = (6.0, 14.0)
     noise: Range = (0.0, 0.1)
@@ -62,6 +65,7 @@ def scan_patches(scans: Sequence[ScratchCrops], size: int, ranges: ScanRanges, d
     gain = draws.normal(ranges.level_error)
     levels = Levels(*(level * (gain + draws.normal(ranges.level_error / 2)).exp() for level in true_levels))
 
+    signal = _brighten(signal, label, true_levels, ranges, draws)
     signal, label = _cut_defects(signal, label, true_levels, ranges, draws)
 
     side_mm = signal.shape[-1] * PIXEL_MM
@@ -79,6 +83,19 @@ def scan_patches(scans: Sequence[ScratchCrops], size: int, ranges: ScanRanges, d
     image = image + 2 * functional.avg_pool2d(white, 3, 1, 1) * draws.uniform(ranges.noise)
     guides = make_guides(rough, levels)
     return Patches(log_scale(image, levels), guides, _sample(label, places + squeeze))
+
+
+def _brighten(signal: Tensor, label: Tensor, levels: Levels, ranges: ScanRanges, draws: Draws) -> Tensor:
+    """Brighten cartilage about a random place, as the magic angle does. A model must not take that for a hole."""
+    places = (torch.arange(signal.shape[-1], device=draws.device) - signal.shape[-1] / 2) * PIXEL_MM
+    from_middle = torch.hypot(places[:, None] - draws.normal(5), places - draws.normal(5))
+    patch = (-(from_middle / draws.uniform((4, 14))).square()).exp()
+    cartilage = functional.avg_pool2d(label[:, CARTILAGES].sum(1, keepdim=True), 3, 1, 1)
+    has_no_fat = levels.marrow < levels.cartilage
+    gain = (draws.uniform(ranges.brightening).clamp(min=0) * has_no_fat * patch * cartilage).exp()
+    middle = signal[:, 1:2]
+    signal[:, 1:2] = (middle * gain).minimum(middle.maximum(MOST_OF_BRIGHTEST * levels.brightest))
+    return signal
 
 
 def _cut_defects(

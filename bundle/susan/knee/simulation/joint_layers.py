@@ -22,6 +22,7 @@ class JointRanges:
     Args:
         thickness: The factor on each bone's cartilage. The bone's surface moves, so the joint stays closed.
         unevenness: The deviation of that factor's logarithm from place to place.
+        thickest_mm: Beyond this thickness, a factor over 1 has no effect. Real cartilage is seldom thicker.
         wear: How often the free surface recedes as well, in places down to the bone.
         defects: How often a hole is cut near the middle of the stack.
         full_thickness: The share of holes that reach the bone.
@@ -34,7 +35,8 @@ class JointRanges:
 
     thickness: Range = (0.38, 1.35)
     unevenness: Range = (0.03, 0.2)
-    wear: float = 0.08
+    thickest_mm: float = 3.8
+    wear: float = 0.16
     defects: float = 0.45
     defect_width_mm: Range = (5.0, 16.0)
     full_thickness: float = 0.8
@@ -96,9 +98,10 @@ def draw_joint(stacks: Stacks, ranges: JointRanges, draws: Draws, holes_mm: Tens
     factor = factor * (draws.uniform(ranges.unevenness) * torch.stack(uneven)).exp()
     surface = distance - drawn
     thickness = drawn + drawn.clamp(min=0) * (factor.clamp(max=1.6) - 1)
+    thickness = thickness.minimum(drawn.clamp(min=ranges.thickest_mm))
     bones = surface + thickness
-    wear = torch.stack([draws.chance(ranges.wear) * draws.uniform((0.3, 1.3)) for _ in uneven])
-    receded = (thickness + 0.3) * (wear * (2 * worn).sigmoid()).clamp(max=1) * (thickness > 0)
+    wear = torch.stack([draws.chance(ranges.wear) * draws.uniform((0.25, 1.2)) for _ in uneven])
+    receded = (thickness + 0.3) * (wear * (draws.uniform((0.3, 2.5)) * worn).sigmoid()).clamp(max=1) * (thickness > 0)
 
     is_nearer = (bones[0] < bones[1]).float()
     loaded = draws.uniform(ranges.loaded_plate_mm[1]).lerp(draws.uniform(ranges.loaded_plate_mm[0]), is_nearer)

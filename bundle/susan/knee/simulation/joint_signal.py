@@ -55,6 +55,7 @@ class SignalRanges:
         layering: The power with which darkening grows from the surface to the bone.
         silent_share: Of the thickness, next to the bone, that has almost no signal where darkening is strong.
         regional: The deviation of cartilage's logarithm from region to region.
+        bright_patches: The logarithm of what patches of cartilage gain, as where it is swollen. It stays cartilage.
         surface_line: How much of its signal the outermost layer loses, where there is such a line.
         sclerosis: How much of its signal the marrow just under cartilage loses.
         oedema: How often marrow has oedema.
@@ -71,8 +72,9 @@ class SignalRanges:
     layering: Range = (0.7, 1.9)
     silent_share: Range = (0.0, 0.22)
     regional: Range = (0.04, 0.22)
+    bright_patches: Range = (-0.5, 0.7)
     surface_line: Range = (-0.5, 0.7)
-    sclerosis: Range = (-0.3, 0.8)
+    sclerosis: Range = (-0.3, 0.95)
     oedema: float = 0.25
     chemical_shift_mm: float = 0.5
 
@@ -163,6 +165,8 @@ def _cartilage_signal(
     at_surface = darkening * (magic + (LEAST_ORDER + USUAL_DIPOLAR) * 0.4**layering)
     at_surface = at_surface + draws.uniform(ranges.regional) * regional + draws.uniform((0.02, 0.1)) * mottle
     at_surface = at_surface + draws.normal(0.12) * (joint.bones_mm[0] > joint.bones_mm[1])
+    (patches,) = draws.fields(stacks.points, (6, 16), 1)
+    at_surface = at_surface + draws.uniform(ranges.bright_patches).clamp(min=0) * (3 * (patches - 0.6)).sigmoid()
     deep = darkening * (LEAST_ORDER + dipolar) * (0.2 * line).exp()
 
     logarithm = (1.001 - joint.height).log_().mul_(layering).exp_().mul_(stacks.at_pixels(-deep))
