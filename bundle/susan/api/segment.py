@@ -2,6 +2,7 @@
 
 import gzip
 import tempfile
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -57,6 +58,8 @@ def segment(
         SusanError: Where the model's weights are damaged.
     """
     need_output(output, input)
+    if model is None:
+        _prepare_shape_model()
     from susan.io.atomic import read_json
     from susan.runtime.installation import model_config
     from susan.runtime.workflows import model_workflow
@@ -95,3 +98,12 @@ def segment(
             picture_source(folder, read_record(record_path(folder, row.mask))["row"]["picture"], 1) if mask else ""
         )
     return replace(outcome, mask=mask, picture=picture, report=outcome.report if output else None)
+
+
+def _prepare_shape_model() -> None:
+    """Let a second core do this while the first imports MONAI."""
+    from susan.knee.shape.model import load_shape_model
+    from susan.knee.shape.segment import prepare_refining
+    from susan.runtime.installation import shipped
+
+    threading.Thread(target=prepare_refining, args=[load_shape_model(shipped("shape.npz"))]).start()

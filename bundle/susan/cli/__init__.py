@@ -13,7 +13,7 @@ from typing import Any
 import susan
 from susan.errors import INTERRUPTED, RESUMES, SusanError, UsageError
 from susan.io.outcome import Outcome
-from susan.runtime.allocator import keep_freed_memory
+from susan.runtime.allocator import keep_freed_memory, spare_old_objects
 
 FOR_THE_PAPERS = (
     "translate",
@@ -38,6 +38,7 @@ def main(arguments: list[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("susan").setLevel(logging.INFO)
     keep_freed_memory()
+    spare_old_objects()
     try:
         outcome = _parse(name, rest)()
     except (SusanError, OSError) as error:

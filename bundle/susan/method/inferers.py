@@ -1,20 +1,20 @@
 """Apply a 2D network to a volume in slice order."""
 
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from monai.data import MetaTensor
 from monai.inferers import Inferer
 
-from susan.errors import ScanError, UsageError
+from susan.errors import UsageError
+from susan.method.focus import segment_with_focus
+from susan.method.slice_reader import SliceReader
 from susan.networks.folding import fold_normalisation
 from susan.training.slices import neighbour_step, neighbours
 
-# So many pixels go through a network at once, which bounds memory.
-CPU_PIXELS = 2**17
-CUDA_PIXELS = 2**22
-SLAB_PIXELS = 2**19
+SLAB_PIXELS = 2**19  # so many go through a synthesis network at once, which bounds memory
 
 
 class SliceSegmenter(Inferer):
@@ -24,12 +24,17 @@ class SliceSegmenter(Inferer):
         slices: The number of neighbouring slices that the network takes.
         context_mm: About how far apart the neighbouring `slices` are taken. With None, they are adjacent.
         mirror: Average with the result for the mirror image. Where the two disagree, probabilities are undecided.
+        focus: Read only around what there is to find, and the mirror image only where the network is unsure. This is
+            for structures as large as a knee's bones, and takes the place of `mirror`.
     """
 
-    def __init__(self, slices: int = 1, context_mm: float | None = None, mirror: bool = False) -> None:
+    def __init__(
+        self, slices: int = 1, context_mm: float | None = None, mirror: bool = False, focus: bool = False
+    ) -> None:
         self.slices = slices
         self.context_mm = context_mm
         self.mirror = mirror
+        self.focus = focus
 
     def predict(self, images: torch.Tensor, network: Any) -> torch.Tensor:
         """Return the class probabilities of a group of slices."""
@@ -48,38 +53,27 @@ class SliceSegmenter(Inferer):
 
     def _predict_volume(self, image: MetaTensor, network: Any) -> torch.Tensor:
         volume = image.as_subclass(torch.Tensor)[0]
+        across = image.affine.reshape(4, 4)[:3, 0]
         step = neighbour_step(image, self.context_mm)
-        is_sagittal = bool(image.affine.reshape(4, 4)[:3, 0].abs().argmax() == 0)
-        size = max(1, (CUDA_PIXELS if volume.is_cuda else CPU_PIXELS) // volume[0].numel())
+        is_sagittal = bool(across.abs().argmax() == 0)
+        reader = SliceReader(volume, partial(self._predict_quickly, network=network), self.slices, step, is_sagittal)
+        if self.focus:
+            return segment_with_focus(reader, float(across.norm()))
         results = torch.empty(0)
-        first = 0
-        while first < len(volume):
-            group = range(first, min(first + size, len(volume)))
-            try:
-                stacks = torch.stack([neighbours(volume, index, self.slices, step) for index in group])
-                result = self._predict_both_ways(stacks, network, is_sagittal)
-            except torch.OutOfMemoryError:
-                if size == 1:
-                    raise ScanError("one slice of it does not fit into the GPU's memory; use --device cpu") from None
-                size //= 2
-                continue
-            results = results if first else torch.empty(len(volume), *result.shape[1:])
-            results[first : group.stop] = result
-            first = group.stop
+        for index, result in reader.read(range(len(volume))):
+            results = results if index else torch.empty(len(volume), *result.shape)
+            results[index] = result
+        if self.mirror:
+            for index, result in reader.read(range(len(volume)), is_mirrored=True):
+                results[index].lerp_(result, 0.5)
         return results
 
-    def _predict_both_ways(self, stacks: torch.Tensor, network: Any, is_sagittal: bool) -> torch.Tensor:
-        def predict_once(images: torch.Tensor) -> torch.Tensor:
-            images = images.contiguous(memory_format=torch.channels_last)
-            with torch.autocast("cuda", torch.float16) if images.is_cuda else nullcontext():
-                result = self.predict(images, network)
-            # Half precision can overflow.
-            return result.float() if not images.is_cuda or result.isfinite().all() else self.predict(images, network)
-
-        if not self.mirror:
-            return predict_once(stacks)
-        other = predict_once(stacks.flip(1)) if is_sagittal else predict_once(stacks.flip(3)).flip(3)
-        return predict_once(stacks).add_(other).div_(2)
+    def _predict_quickly(self, images: torch.Tensor, network: Any) -> torch.Tensor:
+        images = images.contiguous(memory_format=torch.channels_last)
+        with torch.autocast("cuda", torch.float16) if images.is_cuda else nullcontext():
+            result = self.predict(images, network)
+        # Half precision can overflow.
+        return result.float() if not images.is_cuda or result.isfinite().all() else self.predict(images, network)
 
 
 class SliceTranslator(SliceSegmenter):

@@ -25,8 +25,8 @@ def original_grid(image: MetaTensor) -> Grid:
 
 def as_tensor(array: np.ndarray, grid: Grid, meta: dict[str, Any] | None = None) -> MetaTensor:
     """Return the array with a channel axis in front. The tensor shares its memory where it can."""
-    if not (array.flags.f_contiguous and array.flags.writeable):
-        array = np.require(array, requirements=["C", "W"])
+    if min(array.strides) < 0 or not array.flags.writeable:
+        array = array.copy("K")  # another order of the axes would take seconds on a large scan
     return MetaTensor(torch.from_numpy(array)[None], torch.as_tensor(grid.affine), meta)
 
 

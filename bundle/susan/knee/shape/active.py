@@ -91,7 +91,7 @@ class ActiveBone:
     def relax(self, image: Volume, forms: profiles.Profiles, reach_mm: float, smoothing_mm: float) -> None:
         """Let the surface leave the model's, smoothly and by little."""
         _, wanted, trust = self._look(image, forms, Stage(1, reach_mm, smoothing_mm, 0))
-        pool = _pooling_matrix(self.model, self.index, 1, smoothing_mm)
+        pool = pooling_matrix(self.model, self.index, 1, smoothing_mm)
         offsets = pool @ ((self.offsets + wanted) * trust) / (pool @ trust + 0.02)
         self.offsets = offsets.clip(-MAX_OFFSET_MM, MAX_OFFSET_MM)
 
@@ -110,7 +110,7 @@ class ActiveBone:
 
     def _thickness(self, features: np.ndarray, forms: profiles.Profiles) -> np.ndarray:
         odds = np.stack([profiles.log_odds(features, form) for form in forms.cartilage[self.marrow, self.index]], 1)
-        pooled = _pooling_matrix(self.model, self.index, 1, CARTILAGE_SMOOTHING_MM) @ odds.clip(-CLIP, CLIP)
+        pooled = pooling_matrix(self.model, self.index, 1, CARTILAGE_SMOOTHING_MM) @ odds.clip(-CLIP, CLIP)
         return special.expit(3 * pooled).sum(1) * profiles.STEP_MM * (self.usual_mm > LEAST_USUAL_MM)
 
     def _look(self, image: Volume, forms: profiles.Profiles, stage: Stage) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -125,7 +125,7 @@ class ActiveBone:
         offsets = np.linspace(-stage.reach_mm, stage.reach_mm, odds.shape[1])
         if seen.any():
             self.support = float(odds[seen][:, np.abs(offsets) <= 1].max(1).mean())
-        pool = _pooling_matrix(self.model, self.index, stage.stride, stage.smoothing_mm)
+        pool = pooling_matrix(self.model, self.index, stage.stride, stage.smoothing_mm)
         # Chances are pooled, not odds: a surface that is still askew shows at another offset in each neighbour.
         pooled = np.log(pool @ (special.expit(odds) * seen[:, None]) + 1e-3) - 0.7 * (offsets / stage.reach_mm) ** 2
         near = np.abs(offsets - offsets[pooled.argmax(1), None]) < 1.1
@@ -150,7 +150,8 @@ def _bone_terms(model: ShapeModel, index: int) -> _BoneTerms:
 
 
 @cache
-def _pooling_matrix(model: ShapeModel, index: int, stride: int, width_mm: float) -> sparse.csr_array:
+def pooling_matrix(model: ShapeModel, index: int, stride: int, width_mm: float) -> sparse.csr_array:
+    """Return the weights with which every `stride`th node of a bone averages over its neighbours."""
     tree = KDTree(model.bones[index].nodes[::stride])
     pairs = tree.sparse_distance_matrix(tree, 2.2 * width_mm, output_type="ndarray")
     weights = np.exp(-((pairs["v"] / width_mm) ** 2) / 2)

@@ -9,7 +9,7 @@ from nibabel.affines import apply_affine
 
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
-from susan.knee.shape.active import ActiveBone, Stage
+from susan.knee.shape.active import ActiveBone, Stage, pooling_matrix
 from susan.knee.shape.fit import Fit
 from susan.knee.shape.model import ShapeModel
 from susan.knee.shape.profiles import Profiles, prepare_image
@@ -61,6 +61,14 @@ def refine_knee(fit: Fit, forms: Profiles, scan: Volume) -> Segmentation:
     image = prepare_image(scan)
     (best,) = _fit_in_rounds(knees, forms, image, ((CLOSER[-1:], 1), (FINE[:2], 1)))
     return _finish(best, forms, image, scan.grid)
+
+
+def prepare_refining(model: ShapeModel) -> None:
+    """Work out the tables that `refine_knee` keeps for a model. That takes a second, which can be spent early."""
+    for index, bone in enumerate(model.bones[:2]):
+        bone.spread(np.zeros(len(bone.nodes)))
+        for _, smoothing_mm in RELAXING_MM:
+            pooling_matrix(model, index, 1, smoothing_mm)
 
 
 def _twist_degrees(knee: list[ActiveBone]) -> float:
