@@ -40,9 +40,10 @@ def tensors_in(value):
 class CudaRules(TorchFunctionMode):
     """Sees every call to torch. `calls_on_gpu` holds the names of those that had a tensor on the GPU."""
 
+    storages = weakref.WeakValueDictionary()  # a tensor in a cache stays on the GPU from one test to the next
+
     def __init__(self):
         super().__init__()
-        self.storages = weakref.WeakValueDictionary()
         self.calls_on_gpu = set()
 
     def __torch_function__(self, function, types, args=(), kwargs=None):

@@ -141,6 +141,17 @@ def test_both_stages_of_the_knee_model_adapt(knee, tmp_path, monkeypatch):
     assert {"direct", "self", "labelled", "gan", "cartilage"} <= first_losses(tmp_path).keys()
 
 
+@pytest.mark.parametrize(("recipe", "term"), [("knee", "direct"), ("knee,adapt,cartilage", "cartilage")])
+def test_each_stage_of_the_knee_model_is_rebuilt_from_shared_knees(tmp_path, recipe, term):
+    small = {"max_steps": 2, "validations": 1, "batch_size": 2, "train#dataset#sizes": [64], "precision": "float32"}
+    shared = {"validation_dataset#knees": "@knees", "validation_dataset#sizes": [64], "knees#drawers": 1}
+    settings = {"knees#pool": 1, "validation_batches": 1} | small | shared
+    with on_cuda():
+        outcome = Workflow(recipe_configs(recipe), device="cuda", output_dir=tmp_path, **settings).execute()
+        assert have_weights_on_the_cpu(tmp_path)
+    assert outcome.summary.startswith("Trained 2 steps") and first_losses(tmp_path)[term] > 0
+
+
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_synthesis_trains_and_gives_the_image_of_the_cpu(tmp_path, monkeypatch, recipe):
     monkeypatch.setattr("susan.synthesis.pairs.require_extra", lambda *given: None)

@@ -17,6 +17,7 @@ from susan.io.atomic import read_json
 from susan.io.case import file_digest
 from susan.io.read import read_scan
 from susan.knee.cartilage.batches import CartilageBatches
+from susan.knee.cartilage.network import CartilageNet
 from susan.knee.cartilage.refine import RefineCartilaged
 from susan.knee.harm import Segmentation, labelled_harms, scan_harms, simulated_harms
 from susan.knee.header_verdict import mask_doubts
@@ -60,6 +61,11 @@ class StartingModel:
         self.weights = load_tensors(root / WEIGHTS["target"])
         self.digest = file_digest(root / WEIGHTS["target"])
         self.second_stage = (root if config.get("cartilage_def") else BUNDLE_ROOT) / SECOND_STAGE
+
+    @property
+    def second_stage_widths(self) -> list[int]:
+        """The widths of the second stage, which differ between releases."""
+        return CartilageNet.widths_of(load_tensors(self.second_stage))
 
     @property
     def whole_digest(self) -> str:

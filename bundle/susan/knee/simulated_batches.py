@@ -1,45 +1,19 @@
 """Batches whose labelled half is simulated as it is needed. Batch n depends on the seed and n alone."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 from monai.transforms import Compose
 
+from susan.knee.simulated_knees import SimulatedKnees
 from susan.knee.simulation.contrasts import FLUID_CONTRAST
-from susan.knee.simulation.rand_knee import RandKneed
 from susan.knee.simulation.tissues import Tissue
 from susan.training.slices import Slice
 
 EMPTY_CHANCE = 0.3
 DEFECT_WEIGHT = 3.0  # painting over a hole in cartilage costs so many times what other errors do
-
-
-class SimulatedKnees:
-    """Gives knee n of an endless series, as a data dictionary with its "tissue".
-
-    Args:
-        knee: Draws a knee.
-        planes: The planes that the knees are sliced in, by turns.
-        pool: The number of knees that batches draw from at a time.
-        seed: With n, it decides the knee.
-    """
-
-    def __init__(self, knee: RandKneed, planes: Sequence[str], pool: int, seed: int) -> None:
-        self.knee = knee
-        self.planes = planes
-        self.pool = pool
-        self.seed = seed
-        self._kept = lru_cache(pool + 2 if knee.layers else 2 * pool)(self._draw)
-
-    def __getitem__(self, number: int) -> dict[str, Any]:
-        return self._kept(number)
-
-    def _draw(self, number: int) -> dict[str, Any]:
-        self.knee.set_random_state(int(np.random.default_rng([self.seed, 2, number]).integers(2**31)))
-        return self.knee({"plane": self.planes[number % len(self.planes)]})
 
 
 class SimulatedBatches(torch.utils.data.Dataset):

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from torch import Tensor
+from torch.backends import cudnn
 from torch.nn import functional
 
 from susan.transforms.rand_contrast import ImageDraws, RandContrastd, zscore_each
@@ -25,6 +26,7 @@ class RandConvolutiond(RandContrastd):
             reach = int(self.R.randint(2))
             kernels = draws.normal(outputs, inputs, 2 * reach + 1, 2 * reach + 1).flatten(0, 1)
             padded = functional.pad(mapped, [reach] * 4, mode="replicate")
-            mapped = functional.conv2d(padded, kernels, draws.normal(outputs).flatten(), groups=len(images))
+            with cudnn.flags(enabled=False):  # it would search for the best kernel at every new number of images
+                mapped = functional.conv2d(padded, kernels, draws.normal(outputs).flatten(), groups=len(images))
             mapped = functional.leaky_relu(mapped) if outputs > 1 else mapped
         return zscore_each(images.lerp(zscore_each(mapped.transpose(0, 1)), draws.uniform(0, 1)))

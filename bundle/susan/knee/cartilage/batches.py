@@ -8,12 +8,11 @@ import torch
 
 from susan.knee.cartilage.scan_patches import ScanRanges, scan_patches
 from susan.knee.cartilage.simulated_patches import Patches, PatchRanges, simulate_patches
-from susan.knee.simulated_batches import SimulatedKnees
+from susan.knee.simulated_knees import SimulatedKnees
 from susan.knee.simulation.draws import Draws
 from susan.knee.simulation.scanner import FineScanner
 from susan.training.slices import Slices
 
-KNEES_A_BLOCK = 4
 REUSE_GAP = 60  # steps between two uses of a patch
 
 
@@ -70,10 +69,8 @@ class SimulatedPatches(torch.utils.data.Dataset):
 
     def _simulate_block(self, block: int) -> Patches:
         random = np.random.default_rng([self.seed, 3, block])
-        chosen = block * self.reuse // self.knee_steps + random.integers(self.knees.pool, size=KNEES_A_BLOCK)
-        numbers = np.sort(np.resize(chosen, self.batch_size)).tolist()
+        knees = self.knees.choose_few(block * self.reuse // self.knee_steps, self.batch_size, random)
         draws = Draws(int(random.integers(2**31)), self.batch_size, self.device)
-        knees = [self.knees[number]["tissue"] for number in numbers]
         return simulate_patches(knees, self.size, self.scanner, self.ranges, draws, self.like)
 
 

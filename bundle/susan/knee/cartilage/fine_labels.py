@@ -13,9 +13,10 @@ from susan.knee.cartilage.inputs import CARTILAGES, FOLD, Levels, blur
 from susan.knee.cartilage.reading import Box, FineView
 from susan.knee.cartilage.refine import RefineCartilaged
 from susan.knee.shape.template import CARTILAGE_DEFECT, FEMUR, MENISCUS, PATELLA, TIBIA
+from susan.runtime.model import StoredNetwork
 from susan.transforms.details import Detail
 
-CROP = 56  # coarse pixels a side: a patch, with room to turn and to squeeze it
+ROOM = 16  # coarse pixels that a crop has more than a patch, to turn and to squeeze it
 CROPS = 160  # of each scan
 SHARPENING = 3.0  # the power of the model's own probabilities, so that learning them does not wear thin cartilage away
 BRIGHT_MARROW = 1.5  # with marrow this much brighter than cartilage, fat is not suppressed
@@ -52,13 +53,22 @@ class FineLabeld(RefineCartilaged):
     The crops' labels are the scan's own "label" where it has one. Otherwise they are the model's, less what physics
     rules out: where fat is not suppressed, nothing as bright as the marrow is cartilage.
 
-    It takes the arguments of `RefineCartilaged`, and raises its errors.
+    It raises the errors of `RefineCartilaged`.
+
+    Args:
+        model: The cartilage network and its weights.
+        device: Where the network runs.
+        patch: The side, in fine pixels, of the patches that will be cut from the crops.
     """
+
+    def __init__(self, model: StoredNetwork, device: torch.device | str = "cpu", patch: int = 80) -> None:
+        super().__init__(model, device)
+        self.side = patch // FOLD + ROOM
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         view = FineView(data)
         details = self.find_details(view)
-        if view.levels is None or min(view.bed.shape[1:]) < CROP:
+        if view.levels is None or min(view.bed.shape[1:]) < self.side:
             return data
         labels = {}
         undrawn = [own for own in range(PATELLA, MENISCUS + 1) if "label" in data and not data["label"][own].any()]
@@ -69,7 +79,7 @@ class FineLabeld(RefineCartilaged):
             if "label" in data:
                 label = _as_drawn(data["label"].as_tensor()[:, detail.index], box, label, undrawn)
             labels[detail] = label
-        crops = _cut_crops(view, view.levels, labels)
+        crops = _cut_crops(view, view.levels, labels, self.side)
         for detail in details:
             part = view.coarse[:, detail.index, *_coarse_box(detail)]
             defect = part[CARTILAGE_DEFECT].clone()
@@ -112,8 +122,8 @@ def _as_drawn(shares: Tensor, box: Box, predicted: Tensor, undrawn: list[int]) -
     return label
 
 
-def _cut_crops(view: FineView, levels: Levels, labels: dict[Detail, Tensor]) -> Crops | None:
-    """Centre them on femoral and tibial cartilage, evenly by area."""
+def _cut_crops(view: FineView, levels: Levels, labels: dict[Detail, Tensor], size: int) -> Crops | None:
+    """Cut squares of `size` coarse pixels, centred on femoral and tibial cartilage, evenly by area."""
     details = list(labels)
     sites = [
         (number, *site)
@@ -130,8 +140,8 @@ def _cut_crops(view: FineView, levels: Levels, labels: dict[Detail, Tensor]) -> 
         detail = details[number]
         known = _coarse_box(detail)
         middle = np.array(site) + [side.start for side in known]
-        top, left = (middle - CROP // 2).clip(0, np.array(view.bed.shape[1:]) - CROP).tolist()
-        box = slice(top, top + CROP), slice(left, left + CROP)
+        top, left = (middle - size // 2).clip(0, np.array(view.bed.shape[1:]) - size).tolist()
+        box = slice(top, top + size), slice(left, left + size)
         rows, columns = ((own.start - side.start, side.stop - own.stop) for own, side in zip(known, box, strict=True))
         # Beyond the detail there is no class at all, which a loss takes for unknown.
         cut_labels.append(functional.pad(labels[detail], [FOLD * margin for margin in (*columns, *rows)]))

@@ -54,13 +54,16 @@ def scan_patches(scans: Sequence[ScratchCrops], size: int, ranges: ScanRanges, d
 
     def stacked(part: str) -> Tensor:
         arrays = [getattr(scan, part).read(number) for scan, number in zip(picks, numbers, strict=True)]
-        return torch.stack([torch.from_numpy(array) for array in arrays]).to(draws.device).float()
+        return torch.stack([torch.from_numpy(array) for array in arrays]).to(draws.device, non_blocking=True).float()
 
     signal = stacked("signal")
     label = stacked("label")
     rough = stacked("rough")
     true_levels = Levels(
-        *(torch.cat(own).to(draws.device) for own in zip(*(scan.levels for scan in picks), strict=True))
+        *(
+            torch.cat(own).to(draws.device, non_blocking=True)
+            for own in zip(*(scan.levels for scan in picks), strict=True)
+        )
     )
     gain = draws.normal(ranges.level_error)
     levels = Levels(*(level * (gain + draws.normal(ranges.level_error / 2)).exp() for level in true_levels))

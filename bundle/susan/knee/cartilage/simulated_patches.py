@@ -6,17 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
 from susan.knee.cartilage.inputs import FOLD, PIXEL_MM, SLICES, Levels, log_scale, make_guides
 from susan.knee.simulation.contrasts import FLUID_CONTRAST
-from susan.knee.simulation.draws import Draws, Range
+from susan.knee.simulation.draws import Draws, Range, send
 from susan.knee.simulation.joint_layers import Joint, is_meniscus
 from susan.knee.simulation.joint_signal import Sequences, draw_sequences
 from susan.knee.simulation.scanner import FineScanner
-from susan.knee.simulation.stacks import LAYERS, Stacks
+from susan.knee.simulation.stacks import LAYERS, Stacks, turned_axes
 from susan.knee.simulation.tissues import SPACING, Field, Tissue, TissueMap
 
 BONE_SHARES = (0.55, 0.37, 0.08)  # of patches, that are centred on femoral, tibial and patellar cartilage
@@ -43,6 +42,7 @@ class PatchRanges:
         rim_error_mm: The deviation of the guide's cartilage along the bone.
         overgrown: How often it reaches well beyond the true rim.
         level_error: The deviation of the logarithm of each of the `Levels`.
+        gamma: The deviation of the logarithm of a power that the signal and its levels are raised to.
     """
 
     spacing_mm: Range = (2.4, 5.2)
@@ -55,6 +55,7 @@ class PatchRanges:
     rim_error_mm: Range = (0.4, 2.0)
     overgrown: float = 0.5
     level_error: float = 0.17
+    gamma: float = 0.1
 
 
 def simulate_patches(
@@ -78,6 +79,9 @@ def simulate_patches(
     contrast = (sequences.water(Tissue.FLUID) / sequences.cartilage).log().abs() / np.log(FLUID_CONTRAST)
     weight = (DEFECT_WEIGHT * (contrast - 0.5)).clamp(UNSEEN_DEFECT_WEIGHT, DEFECT_WEIGHT)
     lost = joint.in_hole[:, LAYERS : 2 * LAYERS].mean(1, keepdim=True)
+    gamma = draws.normal(ranges.gamma).exp()
+    image = image**gamma
+    levels = Levels(*(level**gamma for level in levels))
     guides = make_guides(_rough_mask(stacks, joint, ranges, draws), levels)
     return Patches(log_scale(image, levels), guides, label * (1 + (weight - 1) * lost))
 
@@ -92,9 +96,7 @@ def _place(knees: Sequence[TissueMap], size: int, ranges: PatchRanges, draws: Dr
     reach = (2.5, 0.35 * size * PIXEL_MM, 0.35 * size * PIXEL_MM)
     centres = np.array(sites) + random.uniform(-1, 1, (len(knees), 3)) * reach
     degrees = random.normal(0, (ranges.turn_degrees, 2, 2), (len(knees), 3))
-    axes = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
-    for own, knee in zip(axes, knees, strict=True):  # the other side's knee
-        own[0 if knee.grid.plane == "sagittal" else 2] *= random.choice([-1, 1])
+    axes = turned_axes(knees, degrees, random)
     spacing = draws.uniform(ranges.spacing_mm)
     thickness = (spacing * draws.uniform(ranges.filling)).lerp(
         draws.uniform(ranges.thin_mm), draws.chance(ranges.thin_share)
@@ -104,8 +106,8 @@ def _place(knees: Sequence[TissueMap], size: int, ranges: PatchRanges, draws: Dr
     offsets = spacing.flatten(1) * steps * is_there
     return Stacks(
         knees,
-        spacing.new_tensor(centres),
-        spacing.new_tensor(axes),
+        send(centres, draws.device),
+        send(axes, draws.device),
         offsets,
         thickness.flatten(),
         (size, size),

@@ -22,6 +22,8 @@ class AcquisitionRanges:
         sharpening: The gain of the scanner's filter on fine detail. Below zero, it smooths.
         noise: The deviation of the Rician noise, as a share of the cartilage's signal or of half the fat's, if more.
         grain: The deviation of the texture of marrow and fat, as a share of their signal.
+        ghosts: The share of the signal that motion displaces along the phase encoding, where the knee moved.
+        ghost_mm: How far it is displaced.
     """
 
     resolution_mm: Range = (0.28, 0.8)
@@ -31,6 +33,8 @@ class AcquisitionRanges:
     sharpening: Range = (-0.4, 0.5)
     noise: Range = (0.012, 0.2)
     grain: Range = (0.01, 0.12)
+    ghosts: Range = (-0.35, 0.15)
+    ghost_mm: Range = (1.0, 12.0)
 
 
 def acquire(
@@ -55,11 +59,15 @@ def acquire(
     along_rows = draws.chance(0.5)
     taper = draws.uniform(ranges.taper)
     sharpening = draws.uniform(ranges.sharpening)
+    ghosts = draws.uniform(ranges.ghosts).clamp(min=0)
+    ghost_pixels = draws.log_uniform(ranges.ghost_mm) / pixel_mm
     filters = []
     for size, is_phase in zip(signal.shape[-2:], (along_rows, 1 - along_rows), strict=True):
         frequency = torch.arange(size, device=signal.device) / size * readout.lerp(phase, is_phase) / pixel_mm
         window = ((1 - frequency) / taper).sigmoid() * (1 + sharpening * (1.5 * frequency).clamp(max=1).square())
         decay = 1 - blur * is_phase * (1 - (-frequency / 0.3).exp())
+        beat = torch.cos(math.pi * torch.arange(size, device=signal.device) / size * ghost_pixels)
+        decay = decay * (1 - ghosts * is_phase * (1 - beat))
         filters.append((window / window[..., :1], decay))
     (row_window, row_decay), (column_window, column_decay) = filters
     window = row_window.mT * column_window

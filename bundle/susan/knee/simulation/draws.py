@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
@@ -13,6 +14,11 @@ from susan.knee.simulation.contrasts import Range
 CUBE_SIDE = 40
 CUBE_GRAIN = 4.0  # voxels across a feature of the noise cube
 CUBE_CHANNELS = 8
+
+
+def send(values: ArrayLike, device: torch.device) -> Tensor:
+    """Put numbers on a device. Unlike `torch.tensor`, this does not wait until a GPU has done all its earlier work."""
+    return torch.from_numpy(np.array(values, np.float32)).to(device, non_blocking=True)
 
 
 class Draws:
@@ -27,7 +33,7 @@ class Draws:
         self.device = torch.device(device)
 
     def each(self, values: np.ndarray | list[float]) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self.device).view(-1, 1, 1, 1)
+        return send(values, self.device).view(-1, 1, 1, 1)
 
     def uniform(self, limits: Range) -> Tensor:
         return self.each(self.random.uniform(*limits, self.count))
@@ -53,7 +59,9 @@ class Draws:
         origin = torch.stack([self.uniform((-1, 1)) for _ in range(3)], -1)
         where = points * scale[..., None] + origin
         channels = self.random.permutation(CUBE_CHANNELS)[:count].tolist()
-        cube = _noise_cube(self.device)[:, channels].expand(len(points), -1, -1, -1, -1)
+        cube = torch.stack([_noise_cube(self.device)[channel] for channel in channels]).expand(
+            len(points), -1, -1, -1, -1
+        )
         return functional.grid_sample(cube, where, padding_mode="reflection", align_corners=False).unbind(1)
 
 
@@ -61,4 +69,4 @@ class Draws:
 def _noise_cube(device: torch.device) -> Tensor:
     white = np.random.default_rng(1).normal(size=(CUBE_CHANNELS, *[CUBE_SIDE] * 3))
     cube = ndimage.gaussian_filter(white, (0, *[CUBE_GRAIN / 3] * 3), mode="wrap")
-    return torch.from_numpy(cube / cube.std()).float()[None].to(device)
+    return torch.from_numpy(cube / cube.std()).float().to(device)

@@ -40,7 +40,7 @@ def scan_finely(
 ) -> FineScan:
     """Scan a knee that was drawn with its layers, after cutting full-thickness defects of those widths."""
     scanner = FineScanner(
-        joint_ranges, acquisition=AcquisitionRanges(resolution_mm=RESOLUTION_MM, noise=protocol.noise)
+        joint_ranges, acquisition=AcquisitionRanges(resolution_mm=RESOLUTION_MM, noise=protocol.noise, ghosts=(0, 0))
     )
     sequence_seed = seed if protocol.sequence is None else protocol.sequence
     sequences = draw_sequences(scanner.signal, Draws(sequence_seed, 1), protocol.family)

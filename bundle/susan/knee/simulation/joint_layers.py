@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from susan.knee.shape.template import MENISCUS
-from susan.knee.simulation.draws import Draws, Range
+from susan.knee.simulation.draws import Draws, Range, send
 from susan.knee.simulation.stacks import LATTICE_MM, LAYERS, Stacks
 from susan.knee.simulation.tissues import PER_LABEL, Field
 
@@ -41,7 +41,7 @@ class JointRanges:
     defect_width_mm: Range = (5.0, 16.0)
     full_thickness: float = 0.8
     plate_mm: Range = (0.1, 0.6)
-    loaded_plate_mm: tuple[Range, Range] = ((0.0, 0.3), (0.0, 0.7))
+    loaded_plate_mm: tuple[Range, Range] = ((0.0, 0.45), (0.0, 0.8))
     film_mm: Range = (0.1, 0.9)
     closing_mm: Range = (0.3, 1.5)
     sliding_mm: Range = (0.3, 2.0)
@@ -74,7 +74,7 @@ class Joint:
         owners = (femoral, 1 - femoral - patellar, patellar)
         parts = [owner * part[:, layers] for owner in owners for part in (self.bone, self.cartilage)]
         shares = torch.stack([*parts, self.outside[:, layers] * is_meniscus(self.around[:, layers])], 1)
-        shares = torch.einsum("bcslyx,l->bcsyx", shares.unflatten(2, (-1, LAYERS)), shares.new_tensor(LABEL_PROFILE))
+        shares = (shares.unflatten(2, (-1, LAYERS)) * send(LABEL_PROFILE, shares.device)[:, None, None]).sum(3)
         return torch.cat([(1 - shares.sum(1, keepdim=True)).clamp(min=0), shares], 1)
 
 

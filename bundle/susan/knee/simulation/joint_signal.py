@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from susan.knee.simulation.contrasts import Contrast, draw_contrast
-from susan.knee.simulation.draws import Draws, Range
+from susan.knee.simulation.draws import Draws, Range, send
 from susan.knee.simulation.joint_layers import Joint
 from susan.knee.simulation.stacks import LAYERS, Stacks
 from susan.knee.simulation.tissues import PER_LABEL, Field, Tissue
@@ -53,12 +53,15 @@ class SignalRanges:
         most_of_fluid: Where fluid is the brighter, no cartilage exceeds this share of it.
         magic_angle: The logarithm of what the magic angle adds to all layers, for a darkening of 1.
         layering: The power with which darkening grows from the surface to the bone.
-        silent_share: Of the thickness, next to the bone, that has almost no signal where darkening is strong.
+        femoral_darkening: The share of that darkening which the femur has, as its upright layer is the thinner.
+        silent_share: Of the thickness, next to the bone, that has almost no signal where darkening is strong. It is
+            small, as the label maps were drawn along the edge that shows.
         regional: The deviation of cartilage's logarithm from region to region.
         bright_patches: The logarithm of what patches of cartilage gain, as where it is swollen. It stays cartilage.
         surface_line: How much of its signal the outermost layer loses, where there is such a line.
         sclerosis: How much of its signal the marrow just under cartilage loses.
         oedema: How often marrow has oedema.
+        septa: How much of the fat thin strands of other tissue replace, where there are any.
         chemical_shift_mm: The deviation of the displacement of fat against water.
     """
 
@@ -70,13 +73,15 @@ class SignalRanges:
     most_of_fluid: Range = (0.55, 0.9)
     magic_angle: Range = (0.0, 0.45)
     layering: Range = (0.7, 1.9)
-    silent_share: Range = (0.0, 0.22)
+    femoral_darkening: Range = (0.35, 0.95)
+    silent_share: Range = (-0.12, 0.12)
     regional: Range = (0.04, 0.22)
     bright_patches: Range = (-0.5, 0.7)
     surface_line: Range = (-0.5, 0.7)
     sclerosis: Range = (-0.3, 0.95)
     oedema: float = 0.25
-    chemical_shift_mm: float = 0.5
+    septa: Range = (-0.4, 0.6)
+    chemical_shift_mm: float = 0.55
 
 
 @dataclass(eq=False)
@@ -107,7 +112,7 @@ def draw_sequences(ranges: SignalRanges, draws: Draws, family: str | None = None
     families = [family] * draws.count if family else families
     random = np.random.RandomState(draws.random.integers(2**31))
     contrasts = [draw_contrast(random, name) for name in families]
-    table = torch.from_numpy(np.stack([contrast.table for contrast in contrasts])).to(draws.device)
+    table = send([contrast.table for contrast in contrasts], draws.device)
     has_fat = draws.each([name in SPIN_ECHOES_WITH_FAT for name in families])
     is_suppressed = draws.each([name.endswith("-fs") for name in families])
     table[..., 1] *= (1 + is_suppressed * (draws.uniform(ranges.suppressed_fat) - 1)).view(-1, 1)
@@ -123,7 +128,7 @@ def excite(stacks: Stacks, joint: Joint, sequences: Sequences, ranges: SignalRan
     regional, line, blot, shading, suppression = draws.fields(stacks.points, (10, 30), 5)
     in_bone = [tissue if tissue in IN_BONE else Tissue.MARROW for tissue in range(PER_LABEL)]
     outer_water, outer_fat, outer_depth = _look_up(sequences.table[..., :3], joint.around)
-    inner_water, inner_fat = _look_up(sequences.table[:, in_bone, :2], joint.within)
+    inner_water, inner_fat = _look_up(sequences.table[:, send(in_bone, draws.device).long(), :2], joint.within)
 
     fluid = sequences.water(Tissue.FLUID)
     depth_mm = -joint.bones_mm.amin(0).clamp(max=0)
@@ -140,11 +145,23 @@ def excite(stacks: Stacks, joint: Joint, sequences: Sequences, ranges: SignalRan
     fat = (outside * outer_fat).addcmul_(joint.marrow, inner_fat)
 
     is_suppressed = sequences.fat(Tissue.FAT) < 0.5
-    fat = _in_slices(fat) * stacks.at_pixels(_in_slices(suppression * draws.uniform((0, 0.25)) * is_suppressed).exp())
+    water, fat = _with_septa(stacks, _in_slices(water), _in_slices(fat), sequences, ranges, draws)
+    fat = fat * stacks.at_pixels(_in_slices(suppression * draws.uniform((0, 0.25)) * is_suppressed).exp())
     fat = _shift(fat, draws.normal(ranges.chemical_shift_mm) / stacks.pixel_mm, draws.chance(0.5))
     sign = draws.each([-1.0 if contrast.is_opposed else 1.0 for contrast in sequences.contrasts])
     coil = stacks.at_pixels(_in_slices(shading * draws.uniform((0, 0.1))).exp())
-    return (_in_slices(water) + sign * fat) * coil
+    return (water + sign * fat) * coil
+
+
+def _with_septa(
+    stacks: Stacks, water: Tensor, fat: Tensor, sequences: Sequences, ranges: SignalRanges, draws: Draws
+) -> tuple[Tensor, Tensor]:
+    """Draw broken lines through fat and marrow, such as vessels and trabeculae. Return the water and the fat."""
+    winding, present = map(stacks.at_pixels, draws.fields(stacks.points[:, LAYERS // 2 :: LAYERS], (3, 10), 2))
+    lines = (1 - winding.abs() / draws.uniform((0.15, 0.5))).clamp(min=0) * (present - 0.3).clamp(0, 1)
+    replaced = fat * lines * draws.uniform(ranges.septa).clamp(min=0)
+    level = sequences.water(Tissue.MUSCLE) * draws.uniform((0, 2)) / sequences.fat(Tissue.FAT)
+    return water + replaced * level, fat - replaced
 
 
 def _cartilage_signal(
@@ -168,6 +185,7 @@ def _cartilage_signal(
     (patches,) = draws.fields(stacks.points, (6, 16), 1)
     at_surface = at_surface + draws.uniform(ranges.bright_patches).clamp(min=0) * (3 * (patches - 0.6)).sigmoid()
     deep = darkening * (LEAST_ORDER + dipolar) * (0.2 * line).exp()
+    deep = deep * draws.uniform(ranges.femoral_darkening).maximum((joint.bones_mm[0] - joint.bones_mm[1]).sigmoid())
 
     logarithm = (1.001 - joint.height).log_().mul_(layering).exp_().mul_(stacks.at_pixels(-deep))
     signal = logarithm.add_(stacks.at_pixels(at_surface)).exp_().mul_(sequences.cartilage)

@@ -36,17 +36,23 @@ class RandKneed(Randomizable, Transform):
         shape_model: The file of the shape model.
         defects_mm: Widths of the full-thickness cartilage defects to cut. By default, a random few.
         layers: Whether to keep the knee's `Layers` too, which take 60 MB.
+        straying_mm: The menisci leave their mean shape by a deviation of up to this.
 
     Raises:
         UsageError: Where the shape model is missing or damaged.
     """
 
     def __init__(
-        self, shape_model: Path | str, defects_mm: Sequence[float] | None = None, layers: bool = False
+        self,
+        shape_model: Path | str,
+        defects_mm: Sequence[float] | None = None,
+        layers: bool = False,
+        straying_mm: float = 0.0,
     ) -> None:
         self.model = load_shape_model(Path(shape_model))
         self.defects_mm = defects_mm
         self.layers = layers
+        self.straying_mm = straying_mm
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         random = np.random.default_rng(self.R.randint(2**31 - 1))
@@ -65,8 +71,10 @@ class RandKneed(Randomizable, Transform):
             else np.array(self.defects_mm)
         )
 
+        straying = self.straying_mm and random.uniform(0, self.straying_mm)
+
         canvas = Canvas(shape, random)
-        skeleton = Skeleton(canvas, self.model, knee, from_matvec(turn / scale) @ grid.affine, flexion)
+        skeleton = Skeleton(canvas, self.model, knee, from_matvec(turn / scale) @ grid.affine, flexion, straying)
         roughen(canvas, skeleton)
         surfaces = draw_cartilage_surfaces(canvas, skeleton)
         from_bones = torch.stack([surface[::2, ::2, ::2] for surface in surfaces]).amin(0)

@@ -1,6 +1,6 @@
 """Choose the slices and the field of view of a scan."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from monai.transforms import Randomizable, Transform
@@ -42,10 +42,42 @@ def _on_lattice(pixels: slice) -> np.ndarray:
     return (np.arange(pixels.start, pixels.stop) + COARSE[1] // 2) // COARSE[1]
 
 
-class RandSlicesd(Randomizable, Transform):
-    """Cuts neighbouring squares of "size" pixels from "tissue", mostly near the joint, as `cut_slices` does.
+class Window(NamedTuple):
+    """Slices of a tissue map, and the first row and column of a square in them."""
+
+    centres: np.ndarray
+    thickness_mm: float
+    top: int
+    left: int
+
+
+def draw_window(tissue: TissueMap, size: int, slices: int, random: np.random.RandomState) -> Window:
+    """Choose `slices` neighbouring squares of `size` pixels, mostly near the joint.
 
     They are 2.4 to 6 mm apart, as an inferer takes them from any scan, and thin or thick, with or without gaps.
+    """
+    depth, *sides = tissue.codes.shape
+    step = random.choice([2, 3, 4, 5], p=[0.17, 0.48, 0.3, 0.05])
+    thin = random.uniform() < THIN_SHARE
+    thickness = random.uniform(0.8, 2.4) if thin else step * SPACING[0] * random.uniform(0.7, 1.1)
+    kind = random.uniform()
+    joint = np.linalg.inv(tissue.grid.affine)[:3, 3]
+    middle = random.randint(depth) if kind < 0.15 else random.choice(tissue.labelled_slices)
+    if kind > 0.5 and tissue.grid.plane != "sagittal":  # most such slices would miss the cartilage
+        cartilage = joint[0] + (5 if tissue.grid.plane == "axial" else -5)
+        middle = int(np.clip(random.normal(cartilage, 14), 0, depth - 1))
+    centres = middle + step * (np.arange(slices) - slices // 2)
+    # At the end of a scan, the outermost slice stands in for those beyond.
+    first, last = (random.choice([-slices * step, 0, -step], p=[0.88, 0.07, 0.05]) for _ in range(2))
+    inside = centres[(centres >= max(middle + first, 0)) & (centres <= min(middle - last, depth - 1))]
+    spread = 28 if random.uniform() < 0.7 else 80
+    corner = random.normal(joint[1:] - (12, 0), spread) - size / 2
+    top, left = np.clip(corner, 0, np.array(sides) - size).astype(int)
+    return Window(centres.clip(inside[0], inside[-1]), thickness, top, left)
+
+
+class RandSlicesd(Randomizable, Transform):
+    """Cuts neighbouring squares of "size" pixels from "tissue", as `draw_window` and `cut_slices` do.
 
     Args:
         slices: How many are cut.
@@ -55,25 +87,6 @@ class RandSlicesd(Randomizable, Transform):
         self.slices = slices
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        tissue = data["tissue"]
         size = data["size"]
-        random = self.R
-        depth, *sides = tissue.codes.shape
-        step = random.choice([2, 3, 4, 5], p=[0.17, 0.48, 0.3, 0.05])
-        thin = random.uniform() < THIN_SHARE
-        thickness = random.uniform(0.8, 2.4) if thin else step * SPACING[0] * random.uniform(0.7, 1.1)
-        kind = random.uniform()
-        joint = np.linalg.inv(tissue.grid.affine)[:3, 3]
-        middle = random.randint(depth) if kind < 0.15 else random.choice(tissue.labelled_slices)
-        if kind > 0.5 and tissue.grid.plane != "sagittal":  # most such slices would miss the cartilage
-            cartilage = joint[0] + (5 if tissue.grid.plane == "axial" else -5)
-            middle = int(np.clip(random.normal(cartilage, 14), 0, depth - 1))
-        centres = middle + step * (np.arange(self.slices) - self.slices // 2)
-        # At the end of a scan, the outermost slice stands in for those beyond.
-        first, last = (random.choice([-self.slices * step, 0, -step], p=[0.88, 0.07, 0.05]) for _ in range(2))
-        inside = centres[(centres >= max(middle + first, 0)) & (centres <= min(middle - last, depth - 1))]
-        spread = 28 if random.uniform() < 0.7 else 80
-        corner = random.normal(joint[1:] - (12, 0), spread) - size / 2
-        top, left = np.clip(corner, 0, np.array(sides) - size).astype(int)
-        box = slice(top, top + size), slice(left, left + size)
-        return data | cut_slices(tissue, centres.clip(inside[0], inside[-1]), thickness, *box)
+        centres, thickness, top, left = draw_window(data["tissue"], size, self.slices, self.R)
+        return data | cut_slices(data["tissue"], centres, thickness, slice(top, top + size), slice(left, left + size))

@@ -17,6 +17,8 @@ from susan.knee.simulation.canvas import SPARSE, Canvas
 
 HINGES = ((0, 0, 0), (0, 5, 24), (0, 17, 27))  # the points about which each bone turns as the knee bends
 FLEXION_SHARES = (0, 1, 0.6)
+WAVES = 8
+STRAYING_REACH_MM = 11.0
 
 
 @dataclass(eq=False)
@@ -32,10 +34,19 @@ class BoneFields:
 class Skeleton:
     """Lays the bones of one knee on a canvas, as fields.
 
-    `to_frame` takes the canvas's voxel indices to the knee frame. `flexion` is in radians.
+    `to_frame` takes the canvas's voxel indices to the knee frame. `flexion` is in radians. The menisci stray from
+    their place by about `straying_mm`.
     """
 
-    def __init__(self, canvas: Canvas, model: ShapeModel, knee: Knee, to_frame: np.ndarray, flexion: float) -> None:
+    def __init__(
+        self,
+        canvas: Canvas,
+        model: ShapeModel,
+        knee: Knee,
+        to_frame: np.ndarray,
+        flexion: float,
+        straying_mm: float = 0.0,
+    ) -> None:
         self.model = model
         self.knee = knee
         self._straighten = [_turn(flexion * share, at) for share, at in zip(FLEXION_SHARES, HINGES, strict=True)]
@@ -58,6 +69,9 @@ class Skeleton:
             coarse = canvas.coarse(points)
             distance = distance + canvas.fine(torch.as_tensor(beside))
             self.bones.append(BoneFields(coarse, _sample_template(_dipolar(bone), coarse)[0], distance, thickness))
+            if menisci and straying_mm:
+                strayed = _stray(points, straying_mm, canvas.random)
+                menisci = [*_sample_template(own_menisci[None], canvas.fine(strayed))]
             if menisci:
                 self.menisci = menisci[0]
         self.leg = canvas.coarse(on_lattice(self._along_leg(frame)))
@@ -76,6 +90,15 @@ class Skeleton:
 def _turn(angle: float, centre: tuple[int, ...]) -> np.ndarray:
     matrix = euler2mat(x=angle)
     return from_matvec(matrix, centre - matrix @ centre)
+
+
+def _stray(points: Tensor, deviation_mm: float, random: np.random.Generator) -> Tensor:
+    """Move (3, ...) points of the template by a few random waves, mostly along the tibial plateau."""
+    frequencies = torch.from_numpy(random.normal(0, 1 / STRAYING_REACH_MM, (WAVES, 3))).float()
+    phases = torch.from_numpy(random.uniform(0, 2 * np.pi, (WAVES, 1, 1, 1))).float()
+    heights = random.normal(0, deviation_mm * (2 / WAVES) ** 0.5, (WAVES, 3)) * (1, 1, 0.3)
+    waves = (torch.tensordot(frequencies, points, 1) + phases).sin()
+    return points + torch.tensordot(torch.from_numpy(heights.T).float(), waves, 1)
 
 
 def _sample_template(volumes: np.ndarray, points: Tensor) -> Tensor:

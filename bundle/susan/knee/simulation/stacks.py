@@ -7,13 +7,16 @@ from itertools import groupby
 
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
+from susan.knee.simulation.draws import send
 from susan.knee.simulation.tissues import PER_LABEL, SPACING, TissueMap
 
 LAYERS = 3  # in each slice; each is drawn with its own partial volume
 LATTICE_MM = 1.2  # smooth fields are worked out this far apart in a slice, and interpolated
+STRETCH = 0.04  # the deviation of the logarithm of a stack's scale along each axis
 
 
 @dataclass(eq=False)
@@ -57,7 +60,7 @@ class Stacks:
         """Read every `Field` at (stack, layer, row, column, 3) points. The result has the fields first."""
         parts = []
         for knee, own in self._by_knee():
-            extent = points.new_tensor((np.array(knee.codes.shape) - 1) * SPACING)
+            extent = send((np.array(knee.codes.shape) - 1) * SPACING, points.device)
             where = (2 * points[own] / extent - 1).flip(-1).flatten(0, 1)
             fields = _on_device(knee, points.device)[0]
             parts.append(functional.grid_sample(fields[None], where[None], padding_mode="border", align_corners=True))
@@ -65,7 +68,7 @@ class Stacks:
 
     def tissues(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Return the codes of the surroundings, and the tissues of the whole map, at each pixel of the lattice."""
-        voxels = self.at_pixels((points / points.new_tensor(SPACING)).movedim(-1, 0)).add_(0.5).int()
+        voxels = self.at_pixels((points / send(SPACING, points.device)).movedim(-1, 0)).add_(0.5).int()
         around = []
         within = []
         for knee, own in self._by_knee():
@@ -81,6 +84,15 @@ class Stacks:
     def _by_knee(self) -> list[tuple[TissueMap, slice]]:
         runs = [list(run) for _, run in groupby(range(len(self.knees)), self.knees.__getitem__)]
         return [(self.knees[run[0]], slice(run[0], run[-1] + 1)) for run in runs]
+
+
+def turned_axes(knees: Sequence[TissueMap], degrees: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Return the `axes` of stacks that are turned by those vectors, stretched a little, and mirrored half the time."""
+    axes = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
+    axes *= np.exp(random.normal(0, STRETCH, (len(knees), 3, 1)))
+    sideways = [0 if knee.grid.plane == "sagittal" else 2 for knee in knees]
+    axes[np.arange(len(knees)), sideways] *= random.choice([-1, 1], (len(knees), 1))
+    return axes
 
 
 def _on_device(knee: TissueMap, device: torch.device) -> tuple[Tensor, ...]:

@@ -90,6 +90,11 @@ class TissueMap:
             raise ValueError("the knee was drawn without its layers")
         return self.layers
 
+    def survey(self) -> None:
+        """Work out all that is cached below, so that it is stored along with the map."""
+        for name in ("shares", "labelled_slices", "cartilage_sites"):
+            getattr(self, name)
+
     @cached_property
     def shares(self) -> np.ndarray:
         """Each code fills this share of the volume."""
