@@ -93,7 +93,7 @@ def train(recipe: str, run: Path, weights: str, **settings: Any) -> None:
 def fit_inference_config() -> None:
     """Make the shipped configs build the second stage that has just been shipped."""
     path = BUNDLE_ROOT / "configs/inference.json"
-    write_text(path, re.sub(r'(?<="cartilage_widths": )\[.*?\]', str(CARTILAGE_WIDTHS), path.read_text("utf-8")))
+    write_text(path, re.sub(r'(?<=CartilageNet", "widths": )\[.*?\]', str(CARTILAGE_WIDTHS), path.read_text("utf-8")))
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 import susan
 from builders import TINY, save, voxels
@@ -47,6 +48,11 @@ def overlay(folder, settings):
     path = folder / "overlay.json"
     write_json(path, {key: value for key, value in settings.items() if key != "device"})
     return str(path)
+
+
+def resample_without_itk(volume, grid, to_volume):
+    matrix = np.linalg.inv(volume.grid.affine) @ to_volume @ grid.affine
+    return ndimage.affine_transform(volume.array, matrix, output_shape=grid.shape, mode="nearest")
 
 
 def first_losses(run):
@@ -156,6 +162,7 @@ def test_each_stage_of_the_knee_model_is_rebuilt_from_shared_knees(tmp_path, rec
 def test_synthesis_trains_and_gives_the_image_of_the_cpu(tmp_path, monkeypatch, recipe):
     monkeypatch.setattr("susan.synthesis.pairs.require_extra", lambda *given: None)
     monkeypatch.setattr("susan.synthesis.pairs.align", lambda moving, fixed: Alignment(np.eye(4), 1.0, 1.0))
+    monkeypatch.setattr("susan.synthesis.pairs.resample", resample_without_itk)
     for side, slices in (("from", 12), ("to", 24)):
         image, _ = simulate_knee(0, "target", 48, slices)
         save(tmp_path / side / "a.nii", image.array, image.grid.affine)

@@ -124,14 +124,18 @@ class RunFolder:
     def _write_model_configs(self, configs: Path) -> None:
         model = {key: self.settings[key] for key in SHARED_IDS} | dict(self.learned) | {"model_doubts": [UNFINISHED]}
         model |= {"knee": bool(self.shape_model), "context_mm": self.settings.get("context_mm")}
+        second_stage = self.settings.get("cartilage_def")
+        if widths := model.pop("cartilage_widths", None):
+            second_stage = self.settings["cartilage_def"] | {"widths": widths}
         if self.shape_model:
             write_bytes(self.path / "models" / "shape.npz", self.shape_model.read_bytes())
             write_bytes(self.path / "models" / "profiles.npz", self.shape_model.with_name("profiles.npz").read_bytes())
         for name in self.MODEL_CONFIGS:
             template = read_json(self.templates / "inference.json") | read_json(self.templates / name)
             template.pop("extends", None)
-            second_stage = {key: self.settings.get(key) for key in template.keys() & {"cartilage_def"}}
-            write_json(configs / name, template | model | second_stage)
+            if "cartilage_def" in template:
+                template["cartilage_def"] = second_stage
+            write_json(configs / name, template | model)
         write_bytes(configs / "translate.json", (self.templates / "translate.json").read_bytes())
         metadata = read_json(self.templates / "metadata.json")
         labels = self.learned["labels"]
