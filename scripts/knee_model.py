@@ -28,19 +28,21 @@ TRAINED_ON = ("dess", "fse", "first-echo", "late-echo", "pd-fs")  # the other re
 STAGES = ("shape", "bones", "cartilage", "real")
 CARTILAGE_WIDTHS = [32, 64, 96, 128]
 # These batches keep a GPU busy. They need about 25 GB of its memory, and 16 cores to draw knees and coarse patches.
-LARGE = {"checkpoint_steps": 2000, "validations": 3, "schedule#reserve_seconds": 0}
+LARGE = {"checkpoint_steps": 2000, "validations": 6, "schedule#reserve_seconds": 0}
 LARGE_BONES = LARGE | {
-    "batch_size": 24,
-    "train#trainer#patches#share": 1.5,
-    "train#dataset#knee_steps": 20,
+    "batch_size": 20,
+    "train#trainer#patches#share": 2,
+    "train#dataset#knee_steps": 30,
     "loaders": 7,
+    "knees#pool": 40,
     "knees#drawers": 3,
 }
 LARGE_CARTILAGE = LARGE | {
     "cartilage_patch": 128,
     "cartilage_batches#simulated#batch_size": 96,
     "cartilage_batches#simulated#reuse": 2,
-    "cartilage_batches#simulated#knee_steps": 20,
+    "cartilage_batches#simulated#knee_steps": 45,
+    "knees#pool": 24,
     "cartilage_batches#real": 8,
     "cartilage_validation#simulated#size": 128,
     "knees#drawers": 3,

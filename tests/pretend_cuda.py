@@ -20,6 +20,7 @@ TRANSFERS = {"to", "cpu", "cuda", "type_as"}
 # These take tensors of two devices, and their result stays with the first.
 ACROSS_DEVICES = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "expand_as", "view_as", "reshape_as"}
 CpuGenerator = torch.Generator
+GPU_STORAGES = weakref.WeakValueDictionary()  # a tensor in a cache stays on the GPU from one test to the next
 
 
 class PretendGenerator(CpuGenerator):
@@ -39,8 +40,6 @@ def tensors_in(value):
 
 class CudaRules(TorchFunctionMode):
     """Sees every call to torch. `calls_on_gpu` holds the names of those that had a tensor on the GPU."""
-
-    storages = weakref.WeakValueDictionary()  # a tensor in a cache stays on the GPU from one test to the next
 
     def __init__(self):
         super().__init__()
@@ -73,12 +72,12 @@ class CudaRules(TorchFunctionMode):
         return self._place_on_gpu(function(*args, **kwargs))
 
     def _is_on_gpu(self, tensor):
-        return id(tensor.untyped_storage()) in self.storages
+        return id(tensor.untyped_storage()) in GPU_STORAGES
 
     def _place_on_gpu(self, result):
         for tensor in tensors_in(result):
             storage = tensor.untyped_storage()
-            self.storages[id(storage)] = storage
+            GPU_STORAGES[id(storage)] = storage
         return result
 
     def _check_same_device(self, name, given):
