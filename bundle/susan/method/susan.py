@@ -1,4 +1,4 @@
-"""SUSAN (Liu, Magn Reson Med 2019; 81: 3330) in the paper's symbols, with three further terms.
+"""SUSAN (Liu, Magn Reson Med 2019; 81: 3330) in the paper's symbols, with four further terms.
 
 x is a batch of source slices with masks M_x, and y a batch of target slices. F maps x to the target contrast and
 segments it; B maps y to the source contrast and segments it (equations 7, 10 and 11).
@@ -6,7 +6,8 @@ segments it; B maps y to the source contrast and segments it (equations 7, 10 an
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,6 +42,10 @@ class Translation:
         D_Y: Tells real target slices from F's translations.
         gan_loss: The adversarial loss.
         batch: How many slices of each contrast in a batch are translated.
+        identity_steps: For so many steps, the "identity" term pulls each translation toward its input. Without it, a
+            network that draws its translations from nothing is as likely to learn the negative image.
+        separate_statistics: Whether B normalises translated and real target slices each by their own statistics, and
+            keeps only those of the real ones.
     """
 
     F: RNet
@@ -48,6 +53,8 @@ class Translation:
     D_Y: nn.Module
     gan_loss: LogGanLoss | LeastSquaresGanLoss
     batch: int
+    identity_steps: int = 0
+    separate_statistics: bool = False
 
 
 @dataclass(eq=False)
@@ -92,7 +99,7 @@ class Susan(nn.Module):
     Args:
         B: Segments target slices, and translates them to the source contrast.
         segmentation_loss: Compares class logits with a one-hot mask.
-        weights: Of the terms "cycle", "gan" and "seg" (equation 9), "direct", "self" and "labelled".
+        weights: Of the terms "cycle", "gan" and "seg" (equation 9), "direct", "self", "labelled" and "identity".
         translation: F and the discriminators, or None for a recipe without translation.
         self_training: The settings of the "self" term, or None.
         augmentation: For the "direct" term, in which B segments source slices, half of them translated first.
@@ -155,11 +162,19 @@ class Susan(nn.Module):
         y = y[: translation.batch]
         F_x, M_f = translation.F.dual(x)
         lessons = self._make_lessons(batch, progress, step)
-        inputs = [F_x, y, *(lesson.images for lesson in lessons)]
-        translated, all_logits = B.dual(torch.cat(inputs), len(F_x) + len(y))
-        M_b, _, *logits = all_logits.split([len(part) for part in inputs])
-        B_F_x, B_y = translated.split([len(F_x), len(y)])
+        others = [y, *(lesson.images for lesson in lessons)]
+        if translation.separate_statistics:
+            with _keep_statistics(B):
+                B_F_x, M_b = B.dual(F_x)
+            B_y, all_logits = B.dual(torch.cat(others), len(y))
+            _, *logits = all_logits.split([len(part) for part in others])
+        else:
+            translated, all_logits = B.dual(torch.cat([F_x, *others]), len(F_x) + len(y))
+            M_b, _, *logits = all_logits.split([len(part) for part in (F_x, *others)])
+            B_F_x, B_y = translated.split([len(F_x), len(y)])
         terms = self._lesson_losses(lessons, logits)
+        if step < translation.identity_steps:
+            terms["identity"] = l1_loss(F_x, x) + l1_loss(B_y, y)
         terms["seg"] = self.loss(M_f, M_x) + self.loss(M_b, M_x)  # (8)
         terms["cycle"] = l1_loss(B_F_x, x) + l1_loss(translation.F.dual(B_y)[0], y)  # (2)
         D_Y_F_x = translation.D_Y(F_x)
@@ -218,6 +233,19 @@ class Susan(nn.Module):
         if not self.averaged:
             self.B.train(self.training)
         return _augment(settings.augmentation, y, masks)
+
+
+@contextmanager
+def _keep_statistics(network: nn.Module) -> Iterator[None]:
+    """Within this context, batches do not move the running statistics of `network`."""
+    momenta = {layer: layer.momentum for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)}
+    for layer in momenta:
+        layer.momentum = 0.0
+    try:
+        yield
+    finally:
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
 
 
 @torch.no_grad()

@@ -15,16 +15,18 @@ class PatchGAN(nn.Sequential):
     Args:
         slices: The number of neighbouring slices in an image.
         widths: Channels of each layer. 64, 128, 256 and 512 make the 70 x 70 PatchGAN of pix2pix.
-        norm: MONAI's name of the normalisation, such as "batch" or "instance".
+        norm: MONAI's name of the normalisation, such as "batch" or "instance", or None for none.
         halvings: So many of the first layers have stride 2.
         he: Whether the weights start from He initialisation, as in the paper, or from torch's own.
     """
 
-    def __init__(self, slices: int, widths: Sequence[int], norm: str, halvings: int = 3, he: bool = False) -> None:
+    def __init__(
+        self, slices: int, widths: Sequence[int], norm: str | None, halvings: int = 3, he: bool = False
+    ) -> None:
         super().__init__()
         for depth, (inputs, outputs) in enumerate(pairwise([slices, *widths])):
-            self.append(nn.Conv2d(inputs, outputs, 4, 2 if depth < halvings else 1, 1, bias=depth == 0))
-            if depth:
+            self.append(nn.Conv2d(inputs, outputs, 4, 2 if depth < halvings else 1, 1, bias=not (depth and norm)))
+            if depth and norm:
                 self.append(get_norm_layer((norm, {"affine": True}), spatial_dims=2, channels=outputs))
             self.append(nn.LeakyReLU(0.2, inplace=True))
         self.append(nn.Conv2d(widths[-1], 1, 4, 1, 1))

@@ -43,6 +43,10 @@ class RNet(nn.Module):
         fold: Squares of so many pixels a side enter as channels and leave as pixels again, which gives fine masks at
             the cost of coarse ones.
         detail_levels: So many of the outermost levels end in a residual convolution, for thin structures.
+        dropout: The share that "pix2pix" blocks drop in their innermost up-samplings.
+        gain: The last features of "pix2pix" blocks start this much larger, and the heads as much smaller. The output is
+            the same, but the heads learn faster at a small, fixed rate.
+        background: The logit that the background starts from, so that no steps are spent on learning how common it is.
 
     Raises:
         ValueError: `slices` is even, or `blocks` or `translation` is none of the above.
@@ -58,6 +62,9 @@ class RNet(nn.Module):
         per_image_levels: int = 2,
         fold: int = 1,
         detail_levels: int = 0,
+        dropout: float = 0.5,
+        gain: float = 1.0,
+        background: float = 0.0,
     ) -> None:
         super().__init__()
         if blocks not in ("refined", "pix2pix") or translation not in ("residual", "direct", None) or slices % 2 == 0:
@@ -77,7 +84,7 @@ class RNet(nn.Module):
         if blocks == "refined":
             self._add_refined(widths)
         else:
-            self._add_pix2pix(widths)
+            self._add_pix2pix(widths, dropout)
         self.detail = nn.ModuleList(
             Residual(width) if level < detail_levels else nn.Identity() for level, width in enumerate(widths[:-1])
         )
@@ -87,6 +94,7 @@ class RNet(nn.Module):
         )
         if blocks == "pix2pix":
             he_initialise(self)
+            self._ease_start(gain, background)
         if self.translation_head and translation == "residual":
             for parameter in self.translation_head.parameters():
                 nn.init.zeros_(parameter)
@@ -151,13 +159,20 @@ class RNet(nn.Module):
             self.up.append(nn.ConvTranspose2d(inner, outer, 2, 2))
             self.merge.append(block(2 * outer, outer))
 
-    def _add_pix2pix(self, widths: Sequence[int]) -> None:
+    @torch.no_grad()
+    def _ease_start(self, gain: float, background: float) -> None:
+        self.get_parameter("up.0.1.weight").mul_(gain)
+        self.get_parameter("segmentation_head.bias")[0] = background
+        for head in filter(None, (self.segmentation_head, self.translation_head)):
+            head.weight.div_(gain)
+
+    def _add_pix2pix(self, widths: Sequence[int], dropped: float) -> None:
         for level, (outer, inner) in enumerate(pairwise(widths)):
             from_bottom = len(widths) - 2 - level
             normed = level > 0 and from_bottom > 0
             halve = nn.Conv2d(outer if level else self.inputs, inner, 4, 2, 1, bias=not normed)
             double = nn.ConvTranspose2d(2 * inner if from_bottom else inner, outer, 4, 2, 1, bias=False)
-            dropout = nn.Dropout(0.5) if from_bottom < DROPOUT_LEVELS else nn.Identity()
+            dropout = nn.Dropout(dropped) if from_bottom < DROPOUT_LEVELS else nn.Identity()
             self.down.append(
                 nn.Sequential(halve, nn.BatchNorm2d(inner) if normed else nn.Identity(), nn.LeakyReLU(0.2))
             )
