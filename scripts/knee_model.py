@@ -19,6 +19,7 @@ from susan.cases.inputs import chosen_scans
 from susan.io.atomic import write_bytes, write_text
 from susan.io.nifti import encode_nifti
 from susan.io.read import read_scan
+from susan.runtime.allocator import keep_freed_memory
 from susan.runtime.installation import BUNDLE_ROOT, shipped
 from susan.runtime.workflows import Workflow, recipe_configs
 
@@ -30,18 +31,17 @@ CARTILAGE_WIDTHS = [32, 64, 96, 128]
 # These batches keep a GPU busy. They need about 25 GB of its memory, and 16 cores to draw knees and coarse patches.
 LARGE = {"checkpoint_steps": 2000, "validations": 6, "schedule#reserve_seconds": 0}
 LARGE_BONES = LARGE | {
-    "batch_size": 20,
-    "train#trainer#patches#share": 2,
-    "train#dataset#knee_steps": 30,
+    "batch_size": 16,
+    "train#trainer#patches#share": 2.5,
+    "train#dataset#knee_steps": 36,
     "loaders": 7,
     "knees#pool": 40,
-    "knees#drawers": 3,
 }
 LARGE_CARTILAGE = LARGE | {
     "cartilage_patch": 128,
     "cartilage_batches#simulated#batch_size": 96,
     "cartilage_batches#simulated#reuse": 2,
-    "cartilage_batches#simulated#knee_steps": 45,
+    "cartilage_batches#simulated#knee_steps": 64,
     "knees#pool": 24,
     "cartilage_batches#real": 8,
     "cartilage_validation#simulated#size": 128,
@@ -110,6 +110,7 @@ def main() -> None:
     if "SUSAN_DATA" not in os.environ:
         parser.error("SUSAN_DATA is not set")
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    keep_freed_memory()
     data = Path(os.environ["SUSAN_DATA"])
     work = options.work
     limits = {"device": options.device, "max_steps": options.max_steps, "max_minutes": options.max_minutes}

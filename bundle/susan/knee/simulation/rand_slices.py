@@ -63,8 +63,8 @@ def draw_window(tissue: TissueMap, size: int, slices: int, random: np.random.Ran
     kind = random.uniform()
     joint = np.linalg.inv(tissue.grid.affine)[:3, 3]
     middle = random.randint(depth) if kind < 0.15 else random.choice(tissue.labelled_slices)
-    if kind > 0.5 and tissue.grid.plane != "sagittal":  # most such slices would miss the cartilage
-        cartilage = joint[0] + (5 if tissue.grid.plane == "axial" else -5)
+    if kind > 0.5 and tissue.plane != "sagittal":  # most such slices would miss the cartilage
+        cartilage = joint[0] + (5 if tissue.plane == "axial" else -5)
         middle = int(np.clip(random.normal(cartilage, 14), 0, depth - 1))
     centres = middle + step * (np.arange(slices) - slices // 2)
     # At the end of a scan, the outermost slice stands in for those beyond.

@@ -90,7 +90,7 @@ def turned_axes(knees: Sequence[TissueMap], degrees: np.ndarray, random: np.rand
     """Return the `axes` of stacks that are turned by those vectors, stretched a little, and mirrored half the time."""
     axes = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
     axes *= np.exp(random.normal(0, STRETCH, (len(knees), 3, 1)))
-    sideways = [0 if knee.grid.plane == "sagittal" else 2 for knee in knees]
+    sideways = [0 if knee.plane == "sagittal" else 2 for knee in knees]
     axes[np.arange(len(knees)), sideways] *= random.choice([-1, 1], (len(knees), 1))
     return axes
 

@@ -96,6 +96,10 @@ class TissueMap:
             getattr(self, name)
 
     @cached_property
+    def plane(self) -> str:
+        return self.grid.plane
+
+    @cached_property
     def shares(self) -> np.ndarray:
         """Each code fills this share of the volume."""
         some = self.codes[::4, ::4, ::4].ravel()
