@@ -77,6 +77,11 @@ class Benchmark:
             times[name].append(timed(partial(subprocess.check_output, commands[name])))
         return [["Command", "Seconds"], *([f"`{name}`", f"{median(own):.2f}"] for name, own in times.items())]
 
+    def commands(self) -> Table:
+        from command_times import time_commands  # it loads torch, which the other parts leave to their own processes
+
+        return time_commands(self.data / "knee-scans", self._emptied("commands"))
+
     def growth(self) -> Table:
         table = [["Job", "Scans", "Seconds", "Peak GB"]]
         for count in (4, 40):
@@ -171,7 +176,7 @@ def timed(work: Callable[[], object], repeats: int = 1) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["peers", "start", "growth", "steps"]
+    parts = ["peers", "start", "commands", "growth", "steps"]
     parser.add_argument("output", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--device", default="cpu")

@@ -1,5 +1,6 @@
 """The losses, against values worked out by hand."""
 
+import copy
 from math import log
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from torch import nn
 
 from susan.engines import LeastSquaresGanLoss, LogGanLoss, SegmentationLoss, SelfTraining, Susan, Translation
+from susan.networks import RNet
 
 WEIGHTS = {"cycle": 10, "gan": 1, "seg": 5, "direct": 0, "self": 0}
 x = torch.tensor([0.0, 1.0]).view(1, 1, 1, 2)
@@ -54,6 +56,23 @@ def test_equations_2_to_9():
     assert method.generator_loss(result).item() == pytest.approx(10 * cycle + 5 * seg + synthetic)
     discriminator_loss = method.discriminator_loss(x, y, result)
     assert discriminator_loss.item() == pytest.approx(-(real + synthetic))
+
+
+def test_translations_are_pulled_to_their_inputs_only_at_the_start():
+    translation = Translation(Line(2.0, 1, 3), Odds(3), Odds(2), LogGanLoss(True), batch=1, identity_steps=150)
+    method = Susan(Line(0.5, 0, 2), SegmentationLoss(), WEIGHTS, translation)
+    assert method.generator_pass(x, M_x, y, step=149).terms["identity"].item() == pytest.approx(1.5 + 1.5)
+    assert "identity" not in method.generator_pass(x, M_x, y, step=150).terms
+
+
+def test_separate_statistics_are_those_of_the_real_target_slices_alone():
+    source, target = torch.randn(2, 3, 1, 8, 8, generator=torch.Generator().manual_seed(0))
+    B = RNet(2, [4, 4], per_image_levels=0)
+    alone = copy.deepcopy(B)
+    alone(target)
+    translation = Translation(RNet(2, [4, 4]), Odds(3), Odds(2), LogGanLoss(True), batch=3, separate_statistics=True)
+    Susan(B, SegmentationLoss(), WEIGHTS, translation).generator_pass(5 + source, torch.ones(3, 2, 8, 8), target)
+    assert torch.equal(B.stem[1].running_mean, alone.stem[1].running_mean) and B.stem[1].momentum == 0.1
 
 
 def test_non_saturating_least_squares_and_dice_losses():

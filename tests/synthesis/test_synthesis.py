@@ -79,6 +79,24 @@ def test_another_knee_is_named_before_training_and_no_run_is_begun(pairs, tmp_pa
     assert {path.name for path in (tmp_path / "run").rglob("*")} <= {".susan", "lock", "gate"}
 
 
+def test_one_pair_that_fails_to_align_is_left_out_by_name_and_teaches_nothing(pairs, tmp_path, monkeypatch):
+    shutil.copytree(pairs, tmp_path / "pairs", ignore=shutil.ignore_patterns("moved", "run"))
+    for seed, side in enumerate(("from", "to")):
+        like = read(pairs / side / "a.nii")
+        save(tmp_path / "pairs" / side / "odd.nii", noise((19, 20, 21), seed), like.grid.affine)
+    refused = Alignment(np.eye(4), 0.0, 1.0)
+    sound = Alignment(np.eye(4), 1.0, 1.0)
+    monkeypatch.setattr(
+        "susan.synthesis.pairs.align", lambda moving, fixed: refused if moving.array.size < 1e4 else sound
+    )
+    outcome = workflow(tmp_path / "pairs", tmp_path / "three", max_steps=2).execute()
+    workflow(pairs, tmp_path / "two", max_steps=2).execute()
+    assert outcome.warnings[-1] == f"Left out odd: {refused.fault}"
+    assert "Left out odd" in outcome.report.read_text()
+    for name in ("models/model.pt", "configs/inference.json"):
+        assert (tmp_path / "three" / name).read_bytes() == (tmp_path / "two" / name).read_bytes()
+
+
 def test_all_faults_of_the_pairs_come_in_one_message(tmp_path):
     for seed, name in enumerate(("from/a", "to/b", "from/c", "from/d", "to/d", "from/e", "to/e")):
         save(tmp_path / f"{name}.nii", noise(seed=min(seed, 5)))

@@ -8,6 +8,7 @@ import numpy as np
 
 import susan
 from susan.evaluation.by_subject import MEAN, BySubject, TableRow
+from susan.evaluation.statistics import holm
 from susan.io.outcome import Outcome
 from susan.io.tables import write_table
 from susan.reports.page import write_page
@@ -85,7 +86,9 @@ def _table_3(scores: BySubject, names: dict[Any, str]) -> list[TableRow]:
 
 
 def _differences(scores: BySubject, label: object) -> list[TableRow]:
-    tests = [row for row in scores.tests() if row["metric"] == "dice" and row["first"] == METHODS["default"]]
+    """The study's tests are fixed beforehand, and corrected among themselves: the default against each other method."""
+    named = ("dice", label, METHODS["default"])
+    tests = [row for row in scores.tests() if (row["metric"], row["label"], row["first"]) == named]
     return [
         {
             "Method": row["second"],
@@ -93,10 +96,9 @@ def _differences(scores: BySubject, label: object) -> list[TableRow]:
             "95% from": round(row["low"], 3),
             "95% to": round(row["high"], 3),
             "p": f"{row['p']:.2g}",
-            "p, Holm": f"{row['p_holm']:.2g}",
+            "p, Holm": f"{corrected:.2g}",
         }
-        for row in tests
-        if row["label"] == label
+        for row, corrected in zip(tests, holm([row["p"] for row in tests]), strict=True)
     ]
 
 

@@ -66,7 +66,7 @@ class SynthesisJob:
             The outcome, whose rows are the validations.
 
         Raises:
-            UsageError: A pair cannot be aligned, the folder holds something other than this run, or torchrun began it.
+            UsageError: Half the pairs do not align, the folder holds something else, or torchrun began the run.
             SusanError: Training stopped. The report then says why.
         """
         if ranks.count() > 1:
@@ -81,9 +81,10 @@ class SynthesisJob:
             chosen = self.trainer.history.chosen
             gain = 10 * np.log10(chosen["loss of a line"] / chosen["loss"])
             warnings = [] if gain > 0 else [f"WARNING: {NO_GAIN}. Its images will be marked `check`."]
+            warnings += [f"Left out {fault}" for fault in self.pairs.left_out]
             if self.pairs.aligned:
                 self._write_report(warnings, self._make_examples())
-                self.folder.finish([NO_GAIN] if warnings else [])
+                self.folder.finish([] if gain > 0 else [NO_GAIN])
             self._forget_scans()
         summary = (
             f"Trained {self.trainer.state.iteration} steps, and chose step {chosen['step']}: on held-out slices it is "

@@ -80,6 +80,7 @@ class Pairs:
         self.source: list[Member] = []
         self.target: list[Member] = []
         self.aligned: list[AlignedPair] = []
+        self.left_out: list[str] = []
         self.learned: dict[str, Any] = {}
         if source_dir is None or target_dir is None:  # MONAI's property check builds every item, with no folder set
             return
@@ -107,21 +108,18 @@ class Pairs:
         faults += self._find_misfits()
         if faults:
             raise UsageError("\n  ".join(["the data cannot be trained on:", *faults]))
-        spacing = np.median([one.grid.spacing for one in self.target], 0)
-        intensity = np.mean(intensities, 0)
-        self.learned = {
-            "spacing": spacing.round(6).tolist(),
-            "intensity": intensity.tolist(),
-            "seen": describe_scans(seen),
-        }
+        self._looks = dict(zip((one.digest for one in self.source), zip(seen, intensities, strict=True), strict=True))
+        self._learn_from(list(self._looks))
 
     def align(self, folder: Path) -> None:
         """Align every pair, and fill `aligned`. The voxels stay in `folder`, so that a cohort takes no memory.
 
+        A pair whose scans do not show the same knee is named in `left_out`, with the cause.
+
         Raises:
-            UsageError: The scans of a pair do not show the same knee.
+            UsageError: So are half of the pairs or more, as when the names of one folder are shifted.
         """
-        faults = []
+        kept = []
         members = sorted(zip(self.source, self.target, strict=True), key=lambda both: both[0].digest)
         for source, target in tqdm(members, "Aligning", unit="pair", leave=False, disable=None):
             voxels, focus, record = (folder / f"{source.digest}{suffix}" for suffix in (".npy", ".focus", ".json"))
@@ -129,15 +127,27 @@ class Pairs:
                 write_json(record, _align_pair(source, target, voxels, self.focus))
             found = read_json(record)
             if found["fault"]:
-                faults.append(f"{source.image.name}: {found['fault']}")
+                self.left_out.append(f"{source.image.name}: {found['fault']}")
                 continue
+            kept.append(source.digest)
             array = np.load(voxels, mmap_mode="r")
             grid = Grid(array.shape[1:], np.array(found["affine"]))
             region = np.load(focus, mmap_mode="r") if focus.exists() else None
             self.aligned.append(AlignedPair(array, grid, source.subject, found["agreement"], region))
-        if faults:
-            raise UsageError("\n  ".join(["these pairs cannot be trained on; take them out, or mend them:", *faults]))
-        logger.info("Checked and aligned %d pair%s.", len(members), "s" * (len(members) > 1))
+        if len(self.left_out) >= len(self.aligned):
+            start = "too many pairs cannot be trained on; take them out, or mend them:"
+            raise UsageError("\n  ".join([start, *self.left_out]))
+        self._learn_from(kept)
+        for fault in self.left_out:
+            logger.warning("Left out %s", fault)
+        logger.info("Checked and aligned %d pair%s.", len(self.aligned), "s" * (len(self.aligned) > 1))
+
+    def _learn_from(self, digests: list[str]) -> None:
+        """Fill `learned` from those pairs. It is changed in place, as the run folder has it already."""
+        seen, intensities = zip(*(looks for digest, looks in self._looks.items() if digest in digests), strict=True)
+        self.learned["spacing"] = np.median([one.grid.spacing for one in self.target], 0).round(6).tolist()
+        self.learned["intensity"] = np.mean(intensities, 0).tolist()
+        self.learned["seen"] = describe_scans(seen)
 
     def _add(self, cases: tuple[Case, Case], scans: list[Volume]) -> bool:
         """Add a pair to `source` and `target`, and return whether its two scans differ."""
