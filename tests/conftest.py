@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -75,6 +76,12 @@ def tissues():
     from susan.runtime.installation import shipped
 
     return {plane: draw_knee(shipped("shape.npz"), 50 + n, plane, [10.0] * 3) for n, plane in enumerate(PLANES)}
+
+
+@pytest.fixture
+def same_knee(layered_knee):
+    """Stands in for `SimulatedKnees`."""
+    return SimpleNamespace(pool=1, choose_few=lambda oldest, count, random: [layered_knee] * count)
 
 
 @pytest.fixture(scope="session")

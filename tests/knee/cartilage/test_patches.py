@@ -16,18 +16,8 @@ def levels(*values):
     return Levels(*(torch.full((1, 1, 1, 1), float(value)) for value in values))
 
 
-class OneKnee:
-    pool = 1
-
-    def __init__(self, knee):
-        self.knee = knee
-
-    def __getitem__(self, number):
-        return {"tissue": self.knee}
-
-
-def test_a_batch_depends_on_its_number_alone_and_each_patch_is_used_as_often_as_asked(layered_knee):
-    walked, jumped = (SimulatedPatches(OneKnee(layered_knee), 16, 3, 10, seed=0, reuse=3) for _ in range(2))
+def test_a_batch_depends_on_its_number_alone_and_each_patch_is_used_as_often_as_asked(same_knee):
+    walked, jumped = (SimulatedPatches(same_knee, 16, 3, 10, seed=0, reuse=3) for _ in range(2))
     batches = [walked[step] for step in range(2 * REUSE_GAP + 6)]
     assert all(map(torch.equal, batches[-1], jumped[len(batches) - 1]))
     fresh = batches[4].image[0]
