@@ -6,13 +6,13 @@ from susan.knee.wide_patches import WidePatches
 from susan.runtime.installation import BUNDLE_ROOT
 from susan.runtime.workflows import Workflow
 
-BATCH = {"image": torch.zeros(2, 5, 96, 96), "label": torch.zeros(2, 9, 96, 96), "target": torch.zeros(0)}
+BATCH = {"image": torch.zeros(2, 5, 160, 160), "label": torch.zeros(2, 9, 160, 160), "target": torch.zeros(0)}
 
 
 def test_patches_are_added_to_a_batch_and_depend_on_the_step_alone(same_knee):
     patches = WidePatches(same_knee, share=1.5, knee_steps=10, seed=0, device="cpu")
     first, other, again = (patches.extend(BATCH, step) for step in (4, 5, 4))
-    assert first["image"].shape == (5, 5, 96, 96) and not first["image"][:2].any()
+    assert first["image"].shape == (5, 5, 160, 160) and not first["image"][:2].any()
     assert torch.equal(first["image"], again["image"]) and not torch.equal(first["image"], other["image"])
     assert ((first["label"][2:] > 0).sum(1) <= 1).all()
 
