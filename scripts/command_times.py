@@ -42,6 +42,8 @@ def prepare(scans: Path, folder: Path) -> None:
         write_bytes(folder / size / "labels/a.nii.gz", mask)
         for number in range(COPIES):
             write_bytes(folder / size / "copies" / f"{number}.nii.gz", mask)
+    for part in ("images", "labels"):
+        shutil.copytree(folder / "atlas" / part, folder / "atlases" / part)
     write_exam(read_volume(Case("a", scans / SCANS["large"])), folder / "exam/scans/sub-0/ses-1", 0)
     susan.segment(folder / "exam/scans", folder / "exam/masks")
     thick = folder / "exam/scans/sub-0/ses-1/sagittal.nii.gz"
@@ -58,7 +60,7 @@ def list_calls(folder: Path, size: str) -> dict[str, Call]:
         "`measure`": Call("measure", [own / "labels", output], {}),
         f"`evaluate`, {COPIES} masks": Call("evaluate", [copies, copies, output], {}),
         f"`compare`, twice {COPIES} masks": Call("compare", [copies, output, f"a={copies}", f"b={copies}"], {}),
-        "`register`, one atlas": Call("register", [folder / "atlas", own / "images", output], {"method": "direct"}),
+        "`register`, one atlas": Call("register", [folder / "atlases", own / "images", output], {"method": "direct"}),
         "`shape fit`": Call("shape fit", [own / "images", output], {}),
         "`synthesis apply`": Call("synthesis apply", [own / "images", output], {"model": folder / "synthesis"}),
     }

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
+
+from susan.io.geometry import box_around
 
 
 class Scores(NamedTuple):
@@ -35,17 +36,37 @@ def voe(predicted: np.ndarray, reference: np.ndarray) -> float:
 
 def score(predicted: np.ndarray, reference: np.ndarray, spacing: Sequence[float] | np.ndarray) -> Scores:
     """Compare two boolean volumes. Distances are infinite where one is empty, and all is NaN where both are."""
+    either = predicted | reference
+    if not either.any():
+        return Scores(math.nan, math.nan, math.nan, math.nan)
+    box = box_around(either, 0)
+    predicted = np.ascontiguousarray(predicted[box])
+    reference = np.ascontiguousarray(reference[box])
     overlaps = dice(predicted, reference), voe(predicted, reference)
     if not (predicted.any() and reference.any()):
-        distance = math.nan if math.isnan(overlaps[0]) else math.inf
-        return Scores(*overlaps, distance, distance)
-    (box,) = ndimage.find_objects((predicted | reference).view(np.uint8))
-    borders = (mask & ~ndimage.binary_erosion(mask) for mask in (predicted[box], reference[box]))
-    ours, theirs = (np.argwhere(border) * spacing for border in borders)
-    there = KDTree(theirs).query(ours)[0]
-    back = KDTree(ours).query(theirs)[0]
+        return Scores(*overlaps, math.inf, math.inf)
+    ours = _border(predicted)
+    theirs = _border(reference)
+    there = _distances(ours, theirs, spacing)
+    back = _distances(theirs, ours, spacing)
     hd95 = max(np.percentile(there, 95), np.percentile(back, 95))
     return Scores(*overlaps, float(np.concatenate([there, back]).mean()), float(hd95))
+
+
+def _border(mask: np.ndarray) -> np.ndarray:
+    """Return the voxels of `mask` that have a face to the outside. SciPy's erosion takes ten times as long."""
+    padded = np.pad(mask, 1)
+    inner = padded.copy()
+    for axis in range(mask.ndim):
+        inner &= np.roll(padded, 1, axis) & np.roll(padded, -1, axis)
+    return padded & ~inner
+
+
+def _distances(start: np.ndarray, end: np.ndarray, spacing: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Return how far each voxel of `start` is from the nearest of `end`, in no order. Shared ones need no search."""
+    apart, ends = (np.column_stack(np.unravel_index(np.flatnonzero(one), one.shape)) for one in (start & ~end, end))
+    found = KDTree(ends * spacing, balanced_tree=False, compact_nodes=False).query(apart * spacing)[0]
+    return np.concatenate([found, np.zeros(np.count_nonzero(start & end))])
 
 
 def describe_emptiness(scores: dict[str, float]) -> str:

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -29,6 +31,7 @@ from susan.io.volume import Volume
 from susan.knee.morphometry.measures import Morphometry
 from susan.knee.morphometry.measuring import shipped_shapes
 from susan.reports.pictures import overlay
+from susan.workers import in_order
 
 WORST = 2  # cases of each method that are drawn
 LISTED = 5  # cases in a warning
@@ -53,6 +56,19 @@ class LaidMask:
     truth: Volume
     stored: Volume | None = None
     missing: str = ""
+
+    def count_overlaps(self) -> np.ndarray:
+        """Count the mask's voxels by their label in reference and mask."""
+        side = MAX_LABEL + 1
+        inside = self.array > 0
+        pairs = self.truth.array[inside].astype(int) * side + self.array[inside]
+        return np.bincount(pairs, minlength=side**2).reshape(side, side)
+
+
+class ScoredMask(NamedTuple):
+    rows: list[TableRow]
+    measured: list[TableRow]
+    overlaps: np.ndarray
 
 
 def parse_methods(arguments: Sequence[str], renumber: str | None = None) -> list[Method]:
@@ -173,22 +189,34 @@ class Comparison:
     def _rows(self) -> list[TableRow]:
         rows = []
         records = [trained_on(method.folder) for method in self.methods]
-        for case in tqdm(self.references, "Scoring", unit="scan", leave=False, disable=None):
-            stored = read_labels(case, label_map=self.label_map)
-            scan = self.scans.get(case.name, case)
-            expected = self._measure(stored, scan.side)
-            for method, record in zip(self.methods, records, strict=True):
-                mask = self._mask(method, case, stored)
-                named_as = {"method": method.name} | self._identity(case)
-                # Thickness and volume need no common grid, so a mask of the same knee on another is measured too.
-                found = self._measure(mask.stored, scan.side) if mask.stored else []
-                self.measured += [named_as | one for one in pair_measures(expected, found)]
-                np.add.at(method.overlaps, (mask.truth.array[mask.array > 0], mask.array[mask.array > 0]), 1)
-                seen = "" if mask.missing else record.get(method.masks[case.name].path.resolve(), "")
-                row = named_as | {"missing": mask.missing, "trained_on": seen}
-                for label, scores in score_labels(mask.array, mask.truth, self.labels).items():
-                    rows.append(row | scores | {"label": label, "notes": mask.missing or describe_emptiness(scores)})
+        results = in_order(partial(self._score, records), self.references)
+        for scored in tqdm(results, "Scoring", len(self.references), unit="scan", leave=False, disable=None):
+            for method, own in zip(self.methods, scored, strict=True):
+                rows += own.rows
+                self.measured += own.measured
+                method.overlaps += own.overlaps
         return rows
+
+    def _score(self, records: list[dict[Path, str]], case: Case) -> list[ScoredMask]:
+        """Score each method's mask of one reference. `records` says which scans each method's model has seen."""
+        scored = []
+        stored = read_labels(case, label_map=self.label_map)
+        scan = self.scans.get(case.name, case)
+        expected = self._measure(stored, scan.side)
+        for method, record in zip(self.methods, records, strict=True):
+            mask = self._mask(method, case, stored)
+            named_as = {"method": method.name} | self._identity(case)
+            # Thickness and volume need no common grid, so a mask of the same knee on another is measured too.
+            found = self._measure(mask.stored, scan.side) if mask.stored else []
+            measured = [named_as | one for one in pair_measures(expected, found)]
+            seen = "" if mask.missing else record.get(method.masks[case.name].path.resolve(), "")
+            row = named_as | {"missing": mask.missing, "trained_on": seen}
+            rows = [
+                row | scores | {"label": label, "notes": mask.missing or describe_emptiness(scores)}
+                for label, scores in score_labels(mask.array, mask.truth, self.labels).items()
+            ]
+            scored.append(ScoredMask(rows, measured, mask.count_overlaps()))
+        return scored
 
     def _measure(self, labels: Volume, side: str) -> list[TableRow]:
         return Morphometry(labels, self.names, shipped_shapes(), side).measure().rows

@@ -66,4 +66,11 @@ def _positions(old: Grid, new: Grid) -> list[tuple[np.ndarray, float]]:
 
 
 def _apply_along(array: np.ndarray, weights: np.ndarray, axis: int) -> np.ndarray:
-    return np.moveaxis(np.tensordot(weights.astype(np.float32), array, (1, axis)), 0, axis)
+    """Multiply one axis of a 3D array by `weights`, without moving its voxels about in memory first."""
+    if array.strides[0] < array.strides[2]:
+        return _apply_along(array.T, weights, 2 - axis).T
+    array = np.ascontiguousarray(array, np.result_type(array, np.float32))
+    weights = weights.astype(array.dtype)
+    if axis == 0:
+        return np.tensordot(weights, array, 1)
+    return weights @ array if axis == 1 else np.tensordot(array, weights.T, 1)
