@@ -19,6 +19,7 @@ _NAMES = {
     "knee.wide_patches": "WidePatches WideTrainer",
     "method.inferers": "SlabSynthesiser SliceSegmenter SliceTranslator",
     "method.job": "TrainingJob",
+    "method.restarts": "RestartingTrainer",
     "method.susan": "SelfTraining Susan Translation",
     "method.trainer": "SusanTrainer",
     "method.validation": "Validation",

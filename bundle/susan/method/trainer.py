@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from monai.transforms import Randomizable
 
-from susan.method.susan import Batch, Susan
+from susan.method.susan import Batch, GeneratorPass, Susan
 from susan.training.batches import Tensors
 from susan.training.trainer import Losses, ResumableTrainer
 
@@ -44,6 +44,10 @@ class SusanTrainer(ResumableTrainer):
     def save_model(self) -> None:
         self.run_folder.save_model(self.method.model, self.method.F)
 
+    def observe(self, x: torch.Tensor, result: GeneratorPass) -> Tensors:
+        """Return what is recorded of a step beside its losses."""
+        return {}
+
     def losses(self, step: int, batch: Tensors) -> tuple[Tensors, Losses]:
         method = self.method
         x, M_x, y, M_y, labelled = self.unpack(batch)
@@ -51,4 +55,4 @@ class SusanTrainer(ResumableTrainer):
             result = method.generator_pass(x, M_x, y, self.progress, step, M_y, labelled)
             discriminator_loss = method.discriminator_loss(x, y, result)
         terms = result.terms | ({} if discriminator_loss is None else {"discriminator": discriminator_loss})
-        return terms, {("D",): discriminator_loss, ("B", "F"): method.generator_loss(result)}
+        return terms | self.observe(x, result), {("D",): discriminator_loss, ("B", "F"): method.generator_loss(result)}

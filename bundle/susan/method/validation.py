@@ -12,6 +12,11 @@ from susan.training.losses import one_hot
 from susan.training.validator import Validator
 
 
+def correlate(x: torch.Tensor, F_x: torch.Tensor) -> torch.Tensor:
+    """Return the correlation of the translations `F_x` with the first slices of `x`, which they were made from."""
+    return torch.stack([x[: len(F_x)].flatten(), F_x.flatten()]).corrcoef()[0, 1].nan_to_num()
+
+
 class Validation(Validator[SusanTrainer]):
     """Measures SUSAN's losses and the signs of a collapse, always on the same batches.
 
@@ -51,9 +56,8 @@ class Validation(Validator[SusanTrainer]):
                 M_f = one_hot(method.F(y)) if method.F else M_b
             areas += torch.stack([mask.sum((0, 2, 3))[1:] for mask in (M_x, M_b, M_f, M_b * M_f)]).cpu()
             if result.F_x is not None:
-                pair = torch.stack([x[: len(result.F_x)].flatten(), result.F_x.flatten()])
-                terms["correlation"] = pair.corrcoef()[0, 1].nan_to_num()
-                terms["contrast"] = pair[1].std() / pair[0].std().clamp(min=1e-6)
+                terms["correlation"] = correlate(x, result.F_x)
+                terms["contrast"] = result.F_x.std() / x[: len(result.F_x)].std().clamp(min=1e-6)
             for name, term in terms.items():
                 if term is not None:
                     values[name].append(term.item())

@@ -36,6 +36,7 @@ class Schedule:
             raise UsageError(f"--max_steps is a whole number from 1; got {max_steps!r}")
         if max_minutes is not None and not (type(max_minutes) in (int, float) and 0 < max_minutes < math.inf):
             raise UsageError(f"--max_minutes is a number above zero; got {max_minutes!r}")
+        self.max_steps = max_steps
         self.steps: float = max_steps or math.inf
         self.seconds = max_minutes * 60 - reserve_seconds * min(1, max_minutes / 7.5) if max_minutes else math.inf
         self.default_steps = default_steps
@@ -53,10 +54,14 @@ class Schedule:
 
     def start(self, epoch_steps: int, earlier_seconds: float) -> None:
         """Take in the limit that a number of epochs sets, or 0 for none, and the time spent before a resume."""
-        self.steps = min(self.steps, epoch_steps or math.inf)
+        self.limit_steps(epoch_steps)
+        self._zero -= earlier_seconds
+
+    def limit_steps(self, epoch_steps: int) -> None:
+        """Take in the limit that a number of epochs sets, or 0 for none."""
+        self.steps = min(self.max_steps or math.inf, epoch_steps or math.inf)
         if self.steps == self.seconds == math.inf:
             self.steps = self.default_steps
-        self._zero -= earlier_seconds
 
     def progress(self, step: int) -> float:
         """Return how far the run is after `step` steps, from 0 to 1."""

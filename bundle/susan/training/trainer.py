@@ -49,6 +49,7 @@ class History:
     chosen: dict[str, float] = field(default_factory=dict)  # the validation of the weights in models/
     finished: bool = False
     batch_share: float = 1.0  # of each batch, that fits into the GPU's memory
+    restarts: list[int] = field(default_factory=list)  # the steps at which training began anew
 
 
 class ResumableTrainer(Trainer):
@@ -228,7 +229,7 @@ class ResumableTrainer(Trainer):
         """Return the steps that `max_epochs` allows, or 0 where it sets no limit."""
         if not self.epochs or self.history.finished:
             return 0
-        return self.epochs * math.ceil(len(self.dataset) / ranks.count())
+        return self.epochs * math.ceil(len(self.dataset) / ranks.count()) + max(self.history.restarts, default=0)
 
     def _stop_if_finished(self) -> None:
         if self.history.finished:
