@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 
 COMMANDS = (
     *(
