@@ -43,7 +43,11 @@ ARMS = {
     "no-translation": Arm("Default without translation", {"recipe": "no_translation", **SHORT}),
     "gan-only": Arm("Joint training alone", {"recipe": "gan_only", **SHORT}),
     "source-only": Arm("Source only", {"recipe": "source_only", **SHORT}),
-    "paper": Arm("The paper's losses, small network", {"recipe": "paper,small"}),
+    **{
+        f"paper-{seed}": Arm(f"The paper's losses, small network, seed {seed}", {"recipe": "paper,small", "seed": seed})
+        for seed in range(3)
+    },
+    "paper-source": Arm("That network on the source alone", {"recipe": "paper,small,supervised"}),
     "supervised-a": Arm("Supervised on LGE, two folds", {"recipe": "default", **SHORT}, SCORED[:15], supervised=True),
     "supervised-b": Arm("Supervised on LGE, two folds", {"recipe": "default", **SHORT}, SCORED[15:], supervised=True),
 }

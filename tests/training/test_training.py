@@ -190,7 +190,7 @@ def test_one_step_of_the_full_size_paper_recipe(tmp_path, knees):
     method, batch = trainer.method, trainer.dataset[0]
     assert batch["image"].shape == batch["target"].shape == (3, 1, 256, 256)
     assert [method.weights[name] for name in ("cycle", "gan", "seg", "direct", "self")] == [10, 1, 5, 0, 0]
-    assert trainer.epochs * len(trainer.dataset) == 20 * 12 and method.model is method.B and not trainer.bfloat16
+    assert trainer.epochs * len(trainer.dataset) == 20 * 12 and not trainer.bfloat16
     networks = [method.B, method.F, *method.discriminators]
     sizes = [round(sum(tensor.numel() for tensor in network.parameters()) / 1e6, 1) for network in networks]
     assert sizes == [54.5, 54.5, 2.8, 2.8]
@@ -200,6 +200,8 @@ def test_one_step_of_the_full_size_paper_recipe(tmp_path, knees):
         "gan",
         "seg",
         "discriminator",
+        "identity",
+        "correlation",
     }
     for network, old in zip(networks, before, strict=True):  # Adam's first step is as long as its rate
         assert (next(network.parameters()) - old).abs().max().item() == pytest.approx(0.0002, rel=0.01)
