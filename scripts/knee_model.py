@@ -27,8 +27,8 @@ from susan.runtime.workflows import Workflow, recipe_configs
 REPEATED = {8, 20, 22, 24, 36, 39, 46, 83, 94, 142, 241, 253, 312, 344}
 TRAINED_ON = ("dess", "fse", "first-echo", "late-echo", "pd-fs")  # the other real scans are for scoring alone
 STAGES = ("shape", "bones", "cartilage", "real")
-CARTILAGE_WIDTHS = [32, 64, 96, 128]
-# These batches keep a GPU busy. They need about 25 GB of its memory, and 16 cores to draw knees and coarse patches.
+CARTILAGE_WIDTHS = [32, 64, 96, 128]  # of a new second stage; a CPU cannot train one so wide in hours
+# These batches are sized for a large GPU, with 16 cores that draw knees and coarse patches.
 LARGE = {"checkpoint_steps": 2000, "validations": 6, "schedule#reserve_seconds": 0}
 LARGE_BONES = LARGE | {
     "batch_size": 16,
@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a folder for the label maps and the training runs")
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES, help="each starts from models/")
     parser.add_argument("--device")
-    parser.add_argument("--large", action="store_true", help="batches for a large GPU, as the shipped files had")
+    parser.add_argument("--large", action="store_true", help="batches for a large GPU with 16 cores")
     parser.add_argument("--max_steps", type=int, help="of each training")
     parser.add_argument("--max_minutes", type=float, help="of each training")
     options = parser.parse_args()

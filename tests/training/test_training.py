@@ -240,3 +240,13 @@ def test_handlers_may_be_listed_in_any_order(training, tmp_path):
 def test_training_changes_the_level_of_no_logger(training, tmp_path):
     training(tmp_path, max_steps=1).get("train#trainer").run()
     assert logging.getLogger("ignite.engine.engine.SusanTrainer").level == logging.NOTSET
+
+
+def test_a_run_resumes_with_another_second_stage_to_start_from_but_not_with_another_first(training, tmp_path):
+    def open_run(start):
+        with training(tmp_path, **{"run_folder#start": start}).get("run_folder").opened():
+            return (tmp_path / "run.json").read_bytes()
+
+    assert open_run("a" * 64 + "b" * 64) == open_run("a" * 64 + "c" * 64)
+    with pytest.raises(UsageError, match="started from another model"):
+        open_run("c" * 64 + "b" * 64)

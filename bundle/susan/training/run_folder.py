@@ -22,6 +22,9 @@ CHECKPOINT = Path("checkpoints/last.pt")
 # Entries of train.json that inference must share to give the masks that were trained for.
 SHARED_IDS = ("classes", "slices", "network_def", "forward_def", "prepare")
 NAMED_LATER = {"validations", "checkpoint_steps"}  # before 0.7.0, their values stood in the list of handlers
+# So many characters of a starting model's digest are its first stage's. An upgrade may replace the shipped second
+# stage, and a run resumes all the same, since its checkpoint has its own.
+FIRST_STAGE = 64
 UNFINISHED = "the model's training has not finished"
 
 
@@ -166,7 +169,7 @@ class RunFolder:
             ]
             if gone:
                 differences.append(f"{gone} of the {side} scans are gone or changed")
-        if record.get("start") != self.start:
+        if (record.get("start") or "")[:FIRST_STAGE] != (self.start or "")[:FIRST_STAGE]:
             differences.append("it started from another model")
         if not differences and record["subjects"] != self.subjects:
             differences.append("the scans are grouped into other subjects")
