@@ -244,7 +244,9 @@ def test_training_changes_the_level_of_no_logger(training, tmp_path):
 
 def test_a_run_resumes_with_another_second_stage_to_start_from_but_not_with_another_first(training, tmp_path):
     def open_run(start):
-        with training(tmp_path, **{"run_folder#start": start}).get("run_folder").opened():
+        folder = training(tmp_path).get("run_folder")
+        folder.start = start
+        with folder.opened():
             return (tmp_path / "run.json").read_bytes()
 
     assert open_run("a" * 64 + "b" * 64) == open_run("a" * 64 + "c" * 64)
