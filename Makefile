@@ -38,7 +38,7 @@ test: lint
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/label
 
 test-label: install-label
-	.venv-label/bin/python -m pytest tests/label
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv-label/bin/python -m pytest tests/label
 
 # This installs nothing, since a machine with a GPU often has no network. Without .venv it takes PYTHON as it is.
 gpu-check:

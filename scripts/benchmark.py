@@ -70,10 +70,12 @@ class Benchmark:
         return table
 
     def start(self) -> Table:
-        commands = {"susan --help": [str(Path(sys.executable).with_name("susan")), "--help"]}
+        commands: dict[str, list[Any]] = {"susan --help": [str(Path(sys.executable).with_name("susan")), "--help"]}
         commands['python -c "import monai"'] = [sys.executable, "-c", "import monai"]
+        commands["susan segment TSE"] = [commands["susan --help"][0], "segment", self.scans["TSE"], self.output / "one"]
         times: dict[str, list[float]] = {name: [] for name in commands}
-        for name in list(commands) * 5:
+        for name in list(commands) * 3:
+            self._emptied("one")
             times[name].append(timed(partial(subprocess.check_output, commands[name])))
         return [["Command", "Seconds"], *([f"`{name}`", f"{median(own):.2f}"] for name, own in times.items())]
 
@@ -81,6 +83,11 @@ class Benchmark:
         from command_times import time_commands  # it loads torch, which the other parts leave to their own processes
 
         return time_commands(self.data / "knee-scans", self._emptied("commands"))
+
+    def label(self) -> Table:
+        """It needs `make install-label`."""
+        seconds = probe("label_times.py", self._emptied("label"), python=PAGE.parents[1] / ".venv-label/bin/python")
+        return [["MONAI Label", "Seconds"], *([name, f"{own:.1f}"] for name, own in seconds.items())]
 
     def growth(self) -> Table:
         table = [["Job", "Scans", "Seconds", "Peak GB"]]
@@ -103,6 +110,10 @@ class Benchmark:
                 data = json.dumps({"source_dir": str(source), "target_dir": str(target), "labels": "myo,lv,rv"})
                 run = probe("speed_probe.py", "steps", folder, self.device, recipe, count, mode, data)
                 table.append([recipe, run["precision"], f"{run['seconds']:.3f}", f"{run['outside']:.1%}"])
+        for recipe in ("knee", "knee,adapt,cartilage"):
+            folder = self._emptied("knee")
+            run = probe("speed_probe.py", "steps", folder, self.device, recipe, 42, "auto", '{"knees#pool": 1}')
+            table.append([recipe, run["precision"], f"{run['seconds']:.3f}", f"{run['outside']:.1%}"])
         return table
 
     def _segment(self, scan: Path, count: int) -> dict[str, float]:
@@ -176,7 +187,7 @@ def timed(work: Callable[[], object], repeats: int = 1) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["peers", "start", "commands", "growth", "steps"]
+    parts = ["peers", "start", "commands", "label", "growth", "steps"]
     parser.add_argument("output", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--device", default="cpu")

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from combine import write_exam
+from real_scans import TIMED as SCANS
 
 import susan
 from susan.io.atomic import write_bytes
 from susan.io.case import Case
 from susan.io.read import read_volume
 
-SCANS = {"small": "t1/knee3.nii.gz", "large": "low-field/image.nii.gz"}
 ATLAS = "t1/knee4.nii.gz"
 COPIES = 8  # of each mask, for the commands that score
 

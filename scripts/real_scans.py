@@ -10,3 +10,4 @@ SCANS = {
     "pd-fs": ("pd-fs/image.nii.gz", None),
     **{f"t1-{number}": (f"t1/knee{number}.nii.gz", None) for number in range(1, 5)},
 }
+TIMED = {"small": "t1/knee3.nii.gz", "large": "low-field/image.nii.gz"}

@@ -43,6 +43,7 @@ MEANINGS = {
     "epochs": "The length of the run, in passes over the data.",
     "default_steps": "The length of a run that is given no limit.",
     "precision": "`float32`, `bfloat16`, or `auto` for bfloat16 where the device has it.",
+    "pretrained": "Whether synthesis starts from the shipped weights, which learned from simulated pairs.",
     "patch": "The side of a training patch, in pixels.",
     "batch_size": "The number of patches in a step.",
     "empty_share": "How often a source slice without labels is drawn, against one with labels.",

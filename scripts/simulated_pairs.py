@@ -19,7 +19,7 @@ from susan.knee.shape.model import Knee, load_shape_model
 from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
 from susan.runtime.installation import shipped
 
-TRAINING, TESTING = 40, 20
+TRAINING, TESTING = 8, 20
 # Both are drawn with one seed and thin slices, so that they share their lesions, texture and coil. Noise comes after.
 # As in real ones, the deep cartilage is dark in this TSE and bright in this DESS.
 TSE, DESS = (Protocol(family, "sagittal", 1.2, 1.2, 115, (1e-4, 1e-4), n) for family, n in (("pd-fs", 1), ("dess", 4)))
@@ -32,13 +32,19 @@ def simulate_pairs(folder: Path, labels: Path) -> None:
     if (folder / "complete").exists():
         return
     cases = find_cases(gather_people(labels, folder / "people"))
-    people = [case for case in cases if case.name in held_out_people(cases)][:TESTING]
+    people = [case for case in cases if case.name in held_out_people(cases)][-TESTING:]
     bones = load_shape_model(shipped("shape.npz")).bones
     for seed in trange(6100, 6100 + TRAINING, desc="Simulating"):
         _write_pair(folder / "train", seed, None)
-    for seed, case in enumerate(tqdm(people, "Simulating"), 6012):
+    for seed, case in enumerate(tqdm(people, "Simulating"), 6200):
         _write_pair(folder / "test", seed, register_knee(bones, read_knee(case)).knee)
     (folder / "complete").touch()
+
+
+def add_noise(array: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """Add Rician noise, whose deviation is that `share` of the mean signal."""
+    real, imaginary = random.normal(0, share * array.mean(), (2, *array.shape))
+    return np.hypot(array + real, imaginary)
 
 
 def _write_pair(folder: Path, seed: int, knee: Knee | None) -> None:
@@ -52,8 +58,7 @@ def _write_pair(folder: Path, seed: int, knee: Knee | None) -> None:
     moved = from_matvec(turn, random.normal(0, MOVED_MM, 3)) @ tse.grid.affine @ to_thin
     volumes = {"dess": dess, "tse": Volume(thick, Grid(thick.shape, moved))}
     for kind, volume in volumes.items():
-        real, imaginary = random.normal(0, NOISE[kind] * volume.array.mean(), (2, *volume.array.shape))
-        volume.array = np.hypot(volume.array + real, imaginary).round().astype(np.int16)
+        volume.array = add_noise(volume.array, NOISE[kind], random).round().astype(np.int16)
     if knee:
         volumes |= {"labels": Volume(labels_of(codes), dess.grid), "codes": Volume(codes, dess.grid)}
     for kind, volume in volumes.items():

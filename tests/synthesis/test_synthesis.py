@@ -1,4 +1,5 @@
 import shutil
+from unittest.mock import patch
 
 import monai.bundle
 import nibabel as nib
@@ -12,6 +13,7 @@ import susan
 from builders import AXIS_ORDERS, affine, dicom_series, noise, only_case, read, save
 from susan.engines import Pairs
 from susan.errors import UsageError
+from susan.io.atomic import read_json, write_json
 from susan.io.geometry import Grid
 from susan.io.volume import Volume
 from susan.knee.simulation.scans import Protocol, draw_knee, labels_of, scan_knee
@@ -149,6 +151,35 @@ def test_a_scan_of_another_kind_is_check(scans, model, tmp_path):
     assert rows[3].status == "failed" and "voxel size" in rows[3].notes
     for row, cause in zip(rows, ("check the sequence", "is coronal", "mm apart"), strict=False):
         assert row.status == "check" and cause in row.notes
+
+
+def test_a_model_that_learned_from_knees_doubts_a_sequence_with_other_marrow(tissues, in_place, tmp_path):
+    families = {"from/a": "t1", "to/a": "dess", "in/alike": "t1", "in/suppressed": "pd-fs"}
+    for seed, (name, family) in enumerate(families.items()):
+        image, _ = scan_knee(tissues["sagittal"], Protocol(family, field_mm=110, sequence=1), seed)
+        save(tmp_path / f"{name}.nii", image.array, image.grid.affine)
+    focus = {"_target_": "susan.engines.CartilageFocus", "margin_mm": 2, "device": "cpu"}
+    workflow(tmp_path, tmp_path / "run", focus=focus, max_steps=1).execute()
+    with patch("susan.synthesis.likeness.MAX_SIGNATURE_OFF", np.inf):  # real sequences often pass that check
+        alike, suppressed = susan.synthesis_apply(tmp_path / "in", tmp_path / "out", model=tmp_path / "run").rows
+    assert "check the sequence" not in alike.notes
+    assert suppressed.status == "check" and "marrow or fluid" in suppressed.notes
+
+
+def test_the_default_network_starts_from_the_shipped_weights_and_older_runs_resume(pairs, in_place, tmp_path):
+    def train(name, **settings):
+        files = recipe_configs("default", folder=BUNDLE_ROOT / "configs/synthesis")
+        folders = {"source_dir": pairs / "from", "target_dir": pairs / "to", "output_dir": tmp_path / name}
+        settings |= {"max_steps": 1, "validation_batches": 1, "learning_rate": 0, "focus#_disabled_": True}
+        Workflow(files, **folders, **settings).execute()
+        return torch.load(tmp_path / name / "models/model.pt")["filter.weight"]
+
+    assert torch.equal(train("tuned"), torch.load(shipped("synthesis.pt"))["filter.weight"])
+    assert train("tuned").any() and not train("new", pretrained=False).any()
+    record = read_json(tmp_path / "new/run.json")
+    del record["settings"]["pretrained"], record["settings"]["job"]["pretrained"]
+    write_json(tmp_path / "new/run.json", record)
+    assert not train("new").any()
 
 
 def test_a_run_is_a_bundle_that_holds_no_scan_and_serves_only_its_own_command(model, pairs, run, tmp_path):

@@ -1,9 +1,11 @@
 """Apply a 2D network to a volume in slice order."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.inferers import Inferer
@@ -12,6 +14,7 @@ from susan.errors import UsageError
 from susan.method.focus import segment_with_focus
 from susan.method.slice_reader import SliceReader
 from susan.networks.folding import fold_normalisation
+from susan.reports.pictures import spread_evenly
 from susan.training.slices import neighbour_step, neighbours
 
 SLAB_PIXELS = 2**19  # so many go through a synthesis network at once, which bounds memory
@@ -35,6 +38,10 @@ class SliceSegmenter(Inferer):
         self.context_mm = context_mm
         self.mirror = mirror
         self.focus = focus
+
+    def choose_slices(self, count: int) -> Sequence[int]:
+        """Return which of a volume's slices are read. The others' result is zero."""
+        return range(count)
 
     def predict(self, images: torch.Tensor, network: Any) -> torch.Tensor:
         """Return the class probabilities of a group of slices."""
@@ -60,11 +67,12 @@ class SliceSegmenter(Inferer):
         if self.focus:
             return segment_with_focus(reader, float(across.norm()))
         results = torch.empty(0)
-        for index, result in reader.read(range(len(volume))):
-            results = results if index else torch.empty(len(volume), *result.shape)
+        chosen = self.choose_slices(len(volume))
+        for index, result in reader.read(chosen):
+            results = results if len(results) else torch.zeros(len(volume), *result.shape)
             results[index] = result
         if self.mirror:
-            for index, result in reader.read(range(len(volume)), is_mirrored=True):
+            for index, result in reader.read(chosen, is_mirrored=True):
                 results[index].lerp_(result, 0.5)
         return results
 
@@ -88,6 +96,13 @@ class SliceTranslator(SliceSegmenter):
         if not network.translation:
             raise UsageError("this model was trained without translation")
         return network.dual(images)[0][:, [self.slices // 2]]
+
+
+class PictureTranslator(SliceTranslator):
+    """Translates only the slices that a report's picture shows."""
+
+    def choose_slices(self, count: int) -> Sequence[int]:
+        return spread_evenly(np.arange(count)).tolist()
 
 
 class SlabSynthesiser(Inferer):

@@ -17,6 +17,7 @@ from susan.runtime.workflows import Workflow
 from susan.training.cohort import SIMULATED, Member
 
 EXAMPLES = 4  # scans in the report
+PICTURED = {"inferer#_target_": "susan.method.inferers.PictureTranslator"}
 
 
 class TrainingJob:
@@ -77,7 +78,7 @@ class TrainingJob:
                 ("Source to target", source, "source"),
                 ("Target to source", target, "target"),
             ):
-                examples[title] = self._apply(members, EXAMPLES // 2, "translate.json", contrast=contrast)
+                examples[title] = self._apply(members, EXAMPLES // 2, "translate.json", contrast=contrast, **PICTURED)
         return {title: own for title, own in examples.items() if own}
 
     def _apply(self, members: list[Member], count: int, *overlays: str, **overrides: Any) -> list[Example]:

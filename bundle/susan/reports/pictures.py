@@ -35,7 +35,7 @@ def overlay(scan: Volume, mask: Volume, guide: Volume | None = None) -> str:
     With a `guide`, slices and cuts are chosen by that mask instead.
     """
     filled = np.flatnonzero((guide or mask).in_slice_order().any((1, 2)))
-    indices = _spread(filled if len(filled) >= SLICES else np.arange(len(mask.in_slice_order())))
+    indices = spread_evenly(filled if len(filled) >= SLICES else np.arange(len(mask.in_slice_order())))
     strips = [(scan.grid.plane, indices)]
     strips += [(plane, _fullest(guide or mask, plane)) for plane in PLANES if plane != scan.grid.plane]
     labels = np.hstack([_strip(mask, plane, own, Image.Resampling.NEAREST) for plane, own in strips])
@@ -54,12 +54,13 @@ def comparison(scan: Volume, *others: Volume) -> str:
     count = len(scan.in_slice_order())
     strips = []
     for volume in (scan, *others):
-        indices = ((_spread(np.arange(count)) + 0.5) * len(volume.in_slice_order(plane)) / count).astype(int)
+        indices = ((spread_evenly(np.arange(count)) + 0.5) * len(volume.in_slice_order(plane)) / count).astype(int)
         strips.append(_windowed(_strip(volume, plane, indices, Image.Resampling.BILINEAR, scan)))
     return _jpeg(np.vstack(strips))
 
 
-def _spread(indices: np.ndarray) -> np.ndarray:
+def spread_evenly(indices: np.ndarray) -> np.ndarray:
+    """Return those of the slices that a picture shows."""
     count = min(SLICES, len(indices))
     return indices[((np.arange(count) + 0.5) * len(indices) / count).astype(int)]
 

@@ -13,6 +13,8 @@ from susan.registration.intensity import SCALE
 from susan.reports.pictures import comparison
 from susan.reports.training import Example, write_training_report
 from susan.runtime import ranks
+from susan.runtime.installation import shipped
+from susan.runtime.model import load_tensors
 from susan.runtime.workflows import Workflow
 from susan.synthesis.pairs import Pairs
 from susan.synthesis.patch_mlp import PatchMLP
@@ -21,6 +23,7 @@ from susan.training.metadata import describe_slices
 from susan.training.run_folder import UNFINISHED, RunFolder
 from susan.transforms.load_scan import as_tensor
 
+PRETRAINED = "synthesis.pt"
 EXAMPLES = 3  # pairs in the report
 NO_GAIN = "training ended too early or failed: on held-out slices the model is no better than rescaling the scan"
 
@@ -51,10 +54,13 @@ class SynthesisJob:
 
     Args:
         trainer: The trainer, with its run folder and that folder's pairs.
+        pretrained: Whether to start from the shipped weights, which learned from simulated pairs. A network of another
+            kind or size starts from random weights all the same.
     """
 
-    def __init__(self, trainer: SynthesisTrainer) -> None:
+    def __init__(self, trainer: SynthesisTrainer, pretrained: bool = False) -> None:
         self.trainer = trainer
+        self.pretrained = pretrained
         self.folder = trainer.run_folder
         self.pairs: Pairs = self.folder.cohort
         self.aligned = self.folder.path / STATE_FOLDER / "aligned"
@@ -72,6 +78,8 @@ class SynthesisJob:
         if ranks.count() > 1:
             raise UsageError("synthesis trains in one process; start it without torchrun")
         with self.folder.opened(self._align):
+            if self.pretrained:
+                self.trainer.method.start_from(load_tensors(shipped(PRETRAINED)))
             self.trainer.schedule.restart_clock()
             try:
                 self.trainer.run()

@@ -1,7 +1,7 @@
 """Whether a scan is of the kind that a synthesis model learned from."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -16,6 +16,8 @@ SIGNATURE_MM = 1.5
 # can differ by nearly this much, so only a very different one is caught.
 MAX_SIGNATURE_OFF = 0.2
 MAX_SPACING_RATIO = 1.6
+# In knees: of the logarithm of the signal of marrow, and of the brightest tissue, over that of cartilage.
+MAX_CONTRAST_OFF = (0.35, 0.4)
 
 
 class TrainingScans(TypedDict):
@@ -24,6 +26,7 @@ class TrainingScans(TypedDict):
     plane: str
     slice_mm: list[float]  # the least and the greatest spacing
     signatures: list[list[float]]
+    contrasts: NotRequired[list[list[float]]]  # where they were knees
 
 
 def measure_signature(scan: Volume) -> list[float]:
@@ -53,3 +56,13 @@ def likeness_doubts(scan: Volume, seen: TrainingScans) -> list[Doubt]:
     if np.abs(np.subtract(seen["signatures"], measure_signature(scan))).mean(1).min() > MAX_SIGNATURE_OFF:
         doubts.append("its intensities are unlike those that the model learned from: check the sequence")
     return [Doubt(Cause.UNLIKE_TRAINING, text) for text in doubts]
+
+
+def contrast_doubts(contrast: list[float], seen: list[list[float]]) -> list[Doubt]:
+    """Return a doubt unless a knee's `contrast` is near one of those `seen` in training."""
+    if not contrast:
+        return [Doubt(Cause.UNLIKE_TRAINING, "no knee was found in it, and the model learned from knees")]
+    if (np.abs(np.subtract(seen, contrast)) <= MAX_CONTRAST_OFF).all(1).any():
+        return []
+    text = "its marrow or fluid has another brightness than the model learned from: check the sequence"
+    return [Doubt(Cause.UNLIKE_TRAINING, text)]

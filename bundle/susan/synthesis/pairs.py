@@ -5,7 +5,6 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,12 +25,12 @@ from susan.io.volume import Volume
 from susan.registration.intensity import standardise_tissue, tissue_range
 from susan.registration.resample import resample
 from susan.registration.rigid import align
+from susan.synthesis.focus import CartilageFocus
 from susan.synthesis.likeness import describe_scans, measure_signature
 from susan.training.cohort import Member
 
 MAX_SPACING_RATIO = 1.3  # of a target scan's voxels against the median
 SWAPPED = 1.5  # times the slice spacing
-Focus = Callable[[Case], Volume | None]
 logger = logging.getLogger(__name__)
 
 
@@ -73,7 +72,7 @@ class Pairs:
         series: object = None,
         to_series: object = None,
         echo: int | None = None,
-        focus: Focus | None = None,
+        focus: CartilageFocus | None = None,
         orientation: str | None = None,
     ) -> None:
         self.focus = focus
@@ -120,6 +119,7 @@ class Pairs:
             UsageError: So are half of the pairs or more, as when the names of one folder are shifted.
         """
         kept = []
+        contrasts = []
         members = sorted(zip(self.source, self.target, strict=True), key=lambda both: both[0].digest)
         for source, target in tqdm(members, "Aligning", unit="pair", leave=False, disable=None):
             voxels, focus, record = (folder / f"{source.digest}{suffix}" for suffix in (".npy", ".focus", ".json"))
@@ -130,6 +130,7 @@ class Pairs:
                 self.left_out.append(f"{source.image.name}: {found['fault']}")
                 continue
             kept.append(source.digest)
+            contrasts.append(found.get("contrast"))
             array = np.load(voxels, mmap_mode="r")
             grid = Grid(array.shape[1:], np.array(found["affine"]))
             region = np.load(focus, mmap_mode="r") if focus.exists() else None
@@ -138,6 +139,8 @@ class Pairs:
             start = "too many pairs cannot be trained on; take them out, or mend them:"
             raise UsageError("\n  ".join([start, *self.left_out]))
         self._learn_from(kept)
+        if 2 * sum(map(bool, contrasts)) >= len(contrasts):  # these are knees
+            self.learned["seen"]["contrasts"] = list(filter(None, contrasts))
         for fault in self.left_out:
             logger.warning("Left out %s", fault)
         logger.info("Checked and aligned %d pair%s.", len(self.aligned), "s" * (len(self.aligned) > 1))
@@ -210,7 +213,7 @@ def _is_whole(record: Path, voxels: Path, focus: Path) -> bool:
     return True
 
 
-def _align_pair(source: Member, target: Member, path: Path, focus: Focus | None) -> dict[str, Any]:
+def _align_pair(source: Member, target: Member, path: Path, focus: CartilageFocus | None) -> dict[str, Any]:
     """Write the voxels of an aligned pair to `path`, and return its record."""
     moving = read_scan(source.image)
     fixed = read_scan(target.image)
@@ -227,8 +230,8 @@ def _align_pair(source: Member, target: Member, path: Path, focus: Focus | None)
     depths = np.arange(len(moved))[:, None, None].clip(covered.argmax(0), len(moved) - 1 - covered[::-1].argmax(0))
     moved = np.nan_to_num(np.take_along_axis(moved, depths, 0), nan=np.nanmin(moved))
     write_array(path, np.stack([moved, np.where(covered, truth, np.nan)]).astype(np.float16))
-    region = focus(source.image) if focus else None
-    if region:
-        write_array(path.with_suffix(".focus"), resample(region, target.grid, found.to_moving, True)[box] > 0.3)
+    knee = focus(source.image) if focus else None
+    if knee:
+        write_array(path.with_suffix(".focus"), resample(knee.region, target.grid, found.to_moving, True)[box] > 0.3)
     affine = target.grid.box(np.array([span.start for span in box]), np.array(covered.shape)).affine
-    return {"fault": "", "agreement": found.agreement, "affine": affine.tolist()}
+    return {"fault": "", "agreement": found.agreement, "affine": affine.tolist(), "contrast": knee and knee.contrast}

@@ -39,6 +39,13 @@ class Synthesis(nn.Module):
         """The network that is validated and saved."""
         return self.averaged or self.network
 
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Take on `weights`, if they are those of this network."""
+        shapes = {name: tensor.shape for name, tensor in self.network.state_dict().items()}
+        if shapes == {name: tensor.shape for name, tensor in weights.items()}:
+            self.network.load_state_dict(weights)
+            self.model.load_state_dict(weights)
+
     def error(self, found: Tensor, target: Tensor, focus: Tensor) -> Tensor:
         """Return the mean loss over the voxels where `target` is not NaN."""
         known = target.isfinite()

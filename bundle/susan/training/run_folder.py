@@ -22,6 +22,7 @@ CHECKPOINT = Path("checkpoints/last.pt")
 # Entries of train.json that inference must share to give the masks that were trained for.
 SHARED_IDS = ("classes", "slices", "network_def", "forward_def", "prepare")
 NAMED_LATER = {"validations", "checkpoint_steps"}  # before 0.7.0, their values stood in the list of handlers
+ADDED_LATER = {"pretrained", "job#pretrained"}  # these only choose the first weights, which a checkpoint replaces
 # So many characters of a starting model's digest are its first stage's. An upgrade may replace the shipped second
 # stage, and a run resumes all the same, since its checkpoint has its own.
 FIRST_STAGE = 64
@@ -180,8 +181,8 @@ class RunFolder:
 
 def _inline_new_settings(settings: dict[str, Any], recorded: dict[str, Any]) -> dict[str, Any]:
     """Flatten `settings` as the release that began a run had them, before some of their values got names."""
-    new = (NAMED_LATER & settings.keys()) - recorded.keys()
-    values = {f"@{name}": settings[name] for name in new}
+    new = (NAMED_LATER | ADDED_LATER) - dict(flatten_config(recorded)).keys()
+    values = {f"@{name}": settings[name] for name in new & settings.keys()}
     flat = {key: value for key, value in flatten_config(settings) if key not in new}
     return {key: values.get(str(value), value) for key, value in flat.items()}
 
