@@ -12,8 +12,8 @@ ROUGH, SMOOTH = 0.22, 0.06
 LEAST_ROUGH, LEAST_SMOOTH = 0.03, 0.05  # shares of the blocks
 WRAP = 0.9  # of the range
 LEAST_WRAPS = 0.001  # share of the pixels
-# Shares of the pixels above zero.
-LEAST_SPIKES, LEAST_DROP_OUTS = 0.004, 0.001
+# Shares of the pixels above zero. Small vessels make up to 0.006 of a sharp scan spikes, and failed fits 0.03 of a map.
+LEAST_SPIKES, LEAST_DROP_OUTS = 0.012, 0.001
 MOST_DARK = 0.04
 LEAST_RIM = 0.12  # of the way from the lowest value to the usual one
 
