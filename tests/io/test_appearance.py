@@ -45,7 +45,7 @@ def fit(signal, times, threshold, limit):
         (lambda echoes: np.abs(echoes[0]).clip(max=500), Content.MAGNITUDE),
         (lambda echoes: np.abs(echoes[0]) * (np.abs(echoes[0]) > 150), Content.MAGNITUDE),
         (lambda echoes: (np.abs(echoes[0]) + noise(X.shape) / 3 - 160).clip(0), Content.MAGNITUDE),
-        (lambda echoes: np.abs(echoes[0]) * (1 + 3 * (np.indices(X.shape)[:2] % 13 == 0).all(0)), Content.MAGNITUDE),
+        (lambda echoes: np.abs(echoes[0]) * (1 + 3 * (np.indices(X.shape)[:2] % 10 == 0).all(0)), Content.MAGNITUDE),
         (lambda echoes: np.abs(echoes[0]) // 200, Content.MAGNITUDE),
         (lambda _: noise(X.shape), Content.MAGNITUDE),
         (lambda _: np.pad(noise((64, 64, 4)), ((16, 16), (16, 16), (0, 0))), Content.MAGNITUDE),
