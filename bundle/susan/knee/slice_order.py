@@ -17,6 +17,7 @@ SAME = 0.002  # levelled slices that differ by less are one slice
 # These lie above the largest figures of sound scans; docs/results.md has their rates.
 MAX_SWAP = 1.1
 MAX_GAP = 1.2
+RIPPLE_GAP = 1.1  # thin slices that were made from thick ones exceed this again and again
 TWO_APART_WEIGHT = 0.25
 THIN_MM = 2.0
 MANY = 3  # faults of one kind, which resampling to the nearest slice can leave
@@ -53,7 +54,7 @@ def order_doubts(joint: Volume, through_joint: np.ndarray) -> list[Doubt]:
     gaps = np.flatnonzero(is_judged & (signs.gap > MAX_GAP))
     if joint.grid.spacing[0] < THIN_MM and len(doubled) >= MANY:
         return []
-    if joint.grid.spacing[0] < THIN_MM and len(gaps) >= MANY:
+    if joint.grid.spacing[0] < THIN_MM and np.count_nonzero(signs.gap > RIPPLE_GAP) >= MANY:
         gaps = gaps[:0]
     faults = {
         "a slice is stored twice": doubled,
