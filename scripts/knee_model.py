@@ -27,7 +27,7 @@ from susan.runtime.workflows import Workflow, recipe_configs
 REPEATED = {8, 20, 22, 24, 36, 39, 46, 83, 94, 142, 241, 253, 312, 344}
 TRAINED_ON = ("dess", "fse", "first-echo", "late-echo", "pd-fs")  # the other real scans are for scoring alone
 STAGES = ("shape", "bones", "cartilage", "real")
-CARTILAGE_WIDTHS = [32, 64, 96, 128]  # of a new second stage; a CPU cannot train one so wide in hours
+CARTILAGE_WIDTHS = [32, 64, 96, 128]  # of a new second stage
 # These batches are sized for a large GPU, with 16 cores that draw knees and coarse patches.
 LARGE = {"checkpoint_steps": 2000, "validations": 6, "schedule#reserve_seconds": 0}
 LARGE_BONES = LARGE | {

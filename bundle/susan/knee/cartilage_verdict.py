@@ -19,8 +19,7 @@ from susan.knee.shape.template import BONES, FEMORAL_CARTILAGE, NAMES, TIBIAL_CA
 MAX_IN_FAT = 0.25
 MAX_IN_FLUID = 0.25
 MIN_EDGE = 1.15
-# Of femur and tibia. The steepest edge is then the marrow's, which lies beyond the plate.
-MIN_EDGE_WITH_FAT = (1.0, 0.85)
+MIN_EDGE_WITH_FAT = 1.0
 BRIGHT_FAT = 1.4  # marrow over cartilage: above it, fat is not suppressed
 FAT_OF_BRIGHTEST = 0.4  # and marrow is then not far below the brightest tissue
 FAT_OVER_MARROW = 0.85
@@ -39,7 +38,7 @@ class RegionSigns:
     name: str
     in_fat: float  # the share of it that is as bright as unsuppressed fat
     in_fluid: float  # the share of it that is as bright as bright fluid
-    edge: float  # the steepness of the signal on its borders, over that of all pixels near it
+    edge: float  # the steepness of the signal on its borders, over that of the pixels near it
     least_edge: float
     place: tuple[float, ...]  # the middle of what is too bright, or of the region
 
@@ -101,14 +100,16 @@ def _signs_on_bone(signal: np.ndarray, mask: Volume, fit: Fit, bone: int) -> Ite
     steepness = _steepness(np.log(signal / level + 0.5), pixel_mm)
     any_cartilage = np.isin(labels, np.add(BONES, 1))  # where two cartilages touch, there need be no edge
     border = ndimage.maximum_filter(cartilage, (1, 2, 2)) & ~ndimage.minimum_filter(any_cartilage, (1, 2, 2))
-    least_edge = MIN_EDGE_WITH_FAT[bone] if fat > level else MIN_EDGE
+    least_edge = MIN_EDGE_WITH_FAT if fat > level else MIN_EDGE
+    # Bright marrow has the steepest edge of all, which lies beyond the plate and says nothing of the cartilage.
+    compared = near & ~np.isin(labels, BONES) if fat > level else near
 
     regions = _nearest_regions(near, mask.grid, fit, bone)
     for index, region in enumerate(REGIONS[bone]):
         within = regions == index
         own = cartilage & within
         if np.count_nonzero(own) >= LEAST_PIXELS:
-            edge = steepness[border & within].mean() / max(steepness[near & within].mean(), 1e-6)
+            edge = steepness[border & within].mean() / max(steepness[compared & within].mean(), 1e-6)
             name = f"{region.replace('trochlea', 'trochlear')} {NAMES[BONES[bone]]}"
             bright = own & (in_fat | in_fluid)
             middle = np.median(np.argwhere(bright if bright.any() else own), 0)

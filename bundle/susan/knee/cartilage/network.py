@@ -19,7 +19,7 @@ class CartilageNet(nn.Module):
         widths: Channels at the guides' resolution, then after each halving.
     """
 
-    def __init__(self, widths: Sequence[int] = (32, 48, 72)) -> None:
+    def __init__(self, widths: Sequence[int] = (32, 64, 96, 128)) -> None:
         super().__init__()
         inputs = SLICES * FOLD**2 + GUIDES
         self.body = RNet(CLASSES * FOLD**2, widths, inputs, translation=None, per_image_levels=0, detail_levels=2)
