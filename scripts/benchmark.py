@@ -34,6 +34,7 @@ BATCH = {"TSE": 10, "DESS": 4}
 DESS_SHAPE = np.array([384, 384, 160])
 DESS_MM = np.array([0.3646, 0.3646, 0.7])
 HEARTS = 35
+ONE_KNEE = json.dumps({"knees#pool": 1})  # so that no knee is drawn during the timed steps
 Table = list[list[str]]
 
 
@@ -110,10 +111,8 @@ class Benchmark:
                 data = json.dumps({"source_dir": str(source), "target_dir": str(target), "labels": "myo,lv,rv"})
                 run = probe("speed_probe.py", "steps", folder, self.device, recipe, count, mode, data)
                 table.append([recipe, run["precision"], f"{run['seconds']:.3f}", f"{run['outside']:.1%}"])
-        for recipe in ("knee", "knee,adapt,cartilage"):
-            folder = self._emptied("knee")
-            run = probe("speed_probe.py", "steps", folder, self.device, recipe, 42, "auto", '{"knees#pool": 1}')
-            table.append([recipe, run["precision"], f"{run['seconds']:.3f}", f"{run['outside']:.1%}"])
+        run = probe("speed_probe.py", "steps", self._emptied("knee"), self.device, "knee", 42, "auto", ONE_KNEE)
+        table.append(["knee", run["precision"], f"{run['seconds']:.3f}", f"{run['outside']:.1%}"])
         return table
 
     def _segment(self, scan: Path, count: int) -> dict[str, float]:
