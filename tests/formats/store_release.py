@@ -45,7 +45,7 @@ KEPT = (
     *(f"adapted/{part}" for part in ("run.json", "configs/*")),
     *(f"{folder}/**/*" for folder in ("batch", "anonymised", "studies")),
     "anonymised-key.csv",
-    *(f"study/{part}" for part in ("study.json", "table3.csv", "stages/*", "masks/*/*.nii.gz")),
+    *(f"study/{part}" for part in ("study.json", "table3.csv", "stages/*")),
 )
 
 
@@ -139,7 +139,8 @@ def main():
         if not Path(last).exists():
             write()
     for path in (path for pattern in KEPT for path in Path().glob(pattern) if path.is_file()):
-        store(path, stored / path)
+        if not path.name.endswith(".nii.gz"):  # tests make their own scans and masks
+            store(path, stored / path)
 
 
 if __name__ == "__main__":
