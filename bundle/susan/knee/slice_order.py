@@ -54,7 +54,7 @@ def order_doubts(joint: Volume, through_joint: np.ndarray) -> list[Doubt]:
     gaps = np.flatnonzero(is_judged & (signs.gap > MAX_GAP))
     if joint.grid.spacing[0] < THIN_MM and len(doubled) >= MANY:
         return []
-    if joint.grid.spacing[0] < THIN_MM and np.count_nonzero(signs.gap > RIPPLE_GAP) >= MANY:
+    if joint.grid.spacing[0] < THIN_MM and np.count_nonzero(is_judged & (signs.gap > RIPPLE_GAP)) >= MANY:
         gaps = gaps[:0]
     faults = {
         "a slice is stored twice": doubled,
